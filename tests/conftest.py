@@ -1,4 +1,5 @@
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ import facegate
 from facegate.bundle import DEFAULT_BUNDLE
 from facegate.cli import stand_ins
 from facegate.portraits import public_portraits
+from facegate.vision.alignment import portrait
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -63,6 +65,36 @@ def phone(member, stranger):
 @pytest.fixture(scope="session")
 def wall(member):
     return np.full_like(member, 120)
+
+
+@pytest.fixture(scope="session")
+def portraits(recognizer, member, stranger):
+    return [portrait(scene, recognizer.detect(scene)[0].landmarks, 112) for scene in (member, stranger)]
+
+
+@pytest.fixture(scope="session")
+def liveness_folder(tmp_path_factory, member, stranger):
+    """Five names, each with a few live frames and a few on a phone."""
+    root = tmp_path_factory.mktemp("liveness")
+    for index, name in enumerate("abcde"):
+        scene, other = (member, stranger)[:: (-1) ** index]
+        for folder, shown in ((f"live/{name}", scene), (f"attack/phone/{name}", stand_ins.on_phone(scene, other))):
+            (root / folder).mkdir(parents=True)
+            for number, frame in enumerate(islice(stand_ins.film(shown), index, index + 4)):
+                cv2.imwrite(str(root / folder / f"{number}.jpg"), frame.image)
+    return root
+
+
+@pytest.fixture(scope="session")
+def pairs_folder(tmp_path_factory, member, stranger):
+    """As LFW is laid out: ten folds, each with a true pair and a false one."""
+    root = tmp_path_factory.mktemp("pairs")
+    for name, scene in (("Eileen", member), ("Grace", stranger)):
+        (root / name).mkdir()
+        for number, frame in zip(range(1, 4), stand_ins.film(scene), strict=False):
+            cv2.imwrite(str(root / name / f"{name}_{number:04}.jpg"), frame.image)
+    (root / "pairs.txt").write_text("10\t1\n" + "Eileen\t1\t2\nEileen\t3\tGrace\t1\n" * 10)
+    return root
 
 
 @pytest.fixture

@@ -6,13 +6,13 @@ from typer.testing import CliRunner
 
 from facegate import InputError
 from facegate.bundle import Bundle
-from facegate.metrics import pair_accuracy
+from facegate.metrics import judge_pairs
 from facegate.vision.encoder import Reading
 from facegate_export.calibration.impostors import compare
 from facegate_export.calibration.liveness import calibrate_liveness
 from facegate_export.calibration.matching import calibrate_match, match_report
 from facegate_export.cli import app
-from facegate_export.data import people_portraits
+from facegate_export.data.loading import Identities
 
 
 def simulated_people(count, seed, faces=16):
@@ -56,7 +56,7 @@ def test_the_liveness_threshold_favours_safety():
 def test_a_folder_per_person_gives_aligned_portraits(tmp_path, recognizer, collins):
     (tmp_path / "Eileen").mkdir()
     shutil.copy(collins, tmp_path / "Eileen")
-    (reading,) = recognizer.read_portraits(people_portraits(tmp_path, recognizer)["Eileen"])
+    (reading,) = recognizer.read_portraits(Identities(tmp_path, recognizer).portraits("Eileen"))
     assert reading.embedding @ recognizer.analyze(collins)[0].embedding > 0.99
 
 
@@ -72,6 +72,6 @@ def test_the_command_stores_a_liveness_threshold_and_keeps_the_rest(bundle_copy,
 def test_pair_accuracy_never_takes_a_folds_threshold_from_itself():
     same = np.tile([True, False], 10)
     scores = np.where(same, 0.6, 0.2)
-    assert pair_accuracy(scores, same) == 1
+    assert judge_pairs(scores, same).mean() == 1
     scores[:2] = 0.1, 0.0  # separable, but only at a threshold of its own
-    assert pair_accuracy(scores, same) == pytest.approx(0.95)
+    assert judge_pairs(scores, same).mean() == pytest.approx(0.95)

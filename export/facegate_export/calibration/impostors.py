@@ -1,5 +1,6 @@
 """How high different people score, measured as far as the data reaches and extrapolated beyond."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,9 +23,22 @@ _FITTED_RATES = 9  # the last two decades that were measured
 
 @dataclass(frozen=True)
 class Scores:
-    genuine: np.ndarray
+    genuine_by_person: list[np.ndarray]
+    impostor_count: int
     impostor_rates: np.ndarray  # the share of impostor scores at or above each of _EDGES
     measured_up_to: float  # a score
+
+    @property
+    def genuine(self) -> np.ndarray:
+        return np.concatenate(self.genuine_by_person)
+
+    @property
+    def has_enough_people(self) -> bool:
+        """To fit a curve to."""
+        return math.comb(len(self.genuine_by_person), 2) >= _WITNESSES / RATES[2]
+
+    def threshold(self, false_match_rate: float) -> float:
+        return float(_EDGES[(self.impostor_rates <= false_match_rate).argmax()])
 
     def false_match_rate(self, threshold: float) -> float:
         return float(np.interp(threshold, _EDGES, self.impostor_rates))
@@ -39,7 +53,7 @@ def compare(people: People, enrolled: int, probed: int) -> Scores | None:
     galleries = [_templates(faces[0::2], enrolled, random) for faces in people]
     probes = [_templates(faces[1::2], probed, random) for faces in people]
     pairs = [(gallery, probe) for gallery, probe in zip(galleries, probes, strict=True) if len(gallery) and len(probe)]
-    if len(pairs) * (len(pairs) - 1) // 2 < _WITNESSES / RATES[2]:
+    if len(pairs) < 2:
         return None
     everyone = np.concatenate([probe for _, probe in pairs])
     starts = np.cumsum([0, *(len(probe) for _, probe in pairs)])
@@ -51,7 +65,7 @@ def compare(people: People, enrolled: int, probed: int) -> Scores | None:
         by_later_person = np.maximum.reduceat(scores.max(0), starts[:-1])[person + 1 :]
         highest = np.sort(np.concatenate([highest, by_later_person]))[-_WITNESSES:]
     rates = np.append(counts[::-1].cumsum()[::-1], 0) / counts.sum()
-    return Scores(np.concatenate(genuine), rates, float(highest[0]))
+    return Scores(genuine, int(counts.sum()), rates, float(highest[0]))
 
 
 def fit_curve(comparisons: Sequence[Scores]) -> ImpostorCurve:
@@ -70,7 +84,7 @@ def _thresholds(scores: Scores) -> tuple[np.ndarray, int]:
     Past those, atanh(score) rises by the same step in every decade. A Gaussian tail would fall
     faster, so this errs on the strict side.
     """
-    observed = _EDGES[(scores.impostor_rates[None] <= RATES[:, None]).argmax(1)]
+    observed = np.array([scores.threshold(rate) for rate in RATES])
     count = int((observed <= scores.measured_up_to).sum())
     if count < 3:
         raise InputError("there are too few different people to measure false matches")

@@ -1,13 +1,9 @@
 """Match thresholds and the quality limit, set on one half of the people and checked on the other."""
 
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from rich import box
-from rich.console import Console
-from rich.progress import track
 from rich.table import Table
 
 from facegate.errors import InputError
@@ -15,10 +11,10 @@ from facegate.identity.recognizer import Recognizer
 from facegate.manifest import JunkCalibration, MatchCalibration, rate_per_comparison
 from facegate_export.calibration.impostors import People, Scores, compare, fit_curve
 from facegate_export.calibration.junk import junk_centres
-from facegate_export.data import people_portraits
+from facegate_export.data.loading import Identities
+from facegate_export.progress import progress
 
 MIN_PEOPLE = 100
-_MAX_PEOPLE, _MAX_FACES_EACH = 4000, 40
 # Faces enrolled, and faces in the probe. Averaging raises impostors' scores too, so larger sets need more.
 _SET_SIZES = ((1, 1), (3, 1), (8, 1), (8, 5))
 _POOREST_SHARE = 0.01  # of real faces, given up to keep junk out
@@ -33,22 +29,23 @@ class Halves:
     junk: np.ndarray  # from spoiled faces of the validation half
 
 
-def embed_people(path: Path, recognizer: Recognizer) -> Halves:
-    """People go to validation and test in turn, in the order of their names."""
-    portraits = people_portraits(path, recognizer)
-    if len(portraits) < MIN_PEOPLE:
-        raise InputError(f"{path}: calibration needs at least {MIN_PEOPLE} people, found {len(portraits)}")
-    names = track(sorted(portraits)[:_MAX_PEOPLE], "Embedding", console=Console(stderr=True), transient=True)
+def embed_people(identities: Identities, recognizer: Recognizer) -> Halves:
+    require_enough(identities)
     people = []
     samples: list[np.ndarray] = []
-    for index, name in enumerate(names):
-        faces = list(islice(portraits[name], _MAX_FACES_EACH))
+    for index, name in enumerate(progress(identities.names, "Embedding people", len(identities.names))):
+        faces = identities.portraits(name)
         people.append(recognizer.read_portraits(faces))
         if index % 2 == 0 and len(samples) < _SPOILED_FACES:
             samples += faces[:1]
     if not samples:
-        raise InputError(f"{path}: no face was found in these folders")
+        raise InputError(f"{identities.path}: no face was found in these folders")
     return Halves(people[0::2], people[1::2], junk_centres(samples, recognizer))
+
+
+def require_enough(identities: Identities) -> None:
+    if (count := len(identities.names)) < MIN_PEOPLE:
+        raise InputError(f"{identities.path}: calibration needs at least {MIN_PEOPLE} people, found {count}")
 
 
 def calibrate_match(validation: People, junk: np.ndarray, false_match_rate: float, source: str) -> MatchCalibration:
@@ -105,4 +102,5 @@ def match_report(match: MatchCalibration, test: People) -> Table:
 
 def _comparisons(people: People, min_quality: float) -> dict[tuple[int, int], Scores]:
     usable = [[face for face in faces if face.quality >= min_quality] for faces in people]
-    return {sizes: scores for sizes in _SET_SIZES if (scores := compare(usable, *sizes))}
+    compared = {sizes: compare(usable, *sizes) for sizes in _SET_SIZES}
+    return {sizes: scores for sizes, scores in compared.items() if scores and scores.has_enough_people}

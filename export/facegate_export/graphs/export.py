@@ -24,9 +24,8 @@ def export_bundle(
     parent: Manifest | None = None,
 ) -> list[Agreement]:
     """Write a checked bundle to the new folder `out`. It keeps those of `parent`'s thresholds that still hold."""
+    require_new_folder(out)
     try:
-        if out.exists() and any(out.iterdir()):
-            raise InputError(f"{out} is not empty: export to a new folder")
         out.absolute().parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".export-") as scratch:
             folder = Path(scratch, "bundle")
@@ -35,12 +34,24 @@ def export_bundle(
             agreements = check_bundle(bundle, unified, detector, photos)
             if parent is not None:
                 write_manifest(folder, _inherit_thresholds(bundle.manifest, parent))
-            if out.exists():
-                out.rmdir()
-            folder.rename(out)
+            move_into_place(folder, out)
     except OSError as error:
         raise InputError(f"{out}: {one_line(error)}") from None
     return agreements
+
+
+def require_new_folder(out: Path) -> None:
+    try:
+        if out.exists() and any(out.iterdir()):
+            raise InputError(f"{out} is not empty: export to a new folder")
+    except OSError as error:
+        raise InputError(f"{out}: {one_line(error)}") from None
+
+
+def move_into_place(folder: Path, out: Path) -> None:
+    if out.exists():
+        out.rmdir()
+    folder.rename(out)
 
 
 def _inherit_thresholds(manifest: Manifest, parent: Manifest) -> Manifest:

@@ -33,3 +33,15 @@ class CnnBranch(nn.Module):
         x = self.norm(patches).transpose(1, 2).unflatten(2, (self.grid, self.grid))
         x = self.pool(self.conv2(self.pool(self.conv1(x).relu())).relu())
         return self.fc2(self.fc1(x.flatten(1)).relu()).squeeze(1)
+
+
+class ClassTokenHead(nn.Linear):
+    """What the paper's baselines have in place of a branch."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, 1)
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, class_tokens: Tensor) -> Tensor:
+        return super().forward(class_tokens).squeeze(1)

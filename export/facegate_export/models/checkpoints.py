@@ -1,5 +1,6 @@
 """Saving and loading PyTorch models, from checkpoints or from a bundle."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -18,7 +19,16 @@ from facegate_export.models.unified import Architecture, UnifiedViT
 
 def save_unified(model: UnifiedViT, path: Path) -> None:
     """A checkpoint that carries its architecture."""
-    write_atomically(path, save(model.state_dict(), {"architecture": model.architecture.model_dump_json()}))
+    save_weights(model, path, {"architecture": model.architecture.model_dump_json()})
+
+
+def save_weights(model: nn.Module, path: Path, metadata: dict[str, str] | None = None) -> None:
+    write_atomically(path, _serialised(model, metadata))
+
+
+def digest(model: nn.Module) -> str:
+    """Tells one set of weights from another."""
+    return hashlib.sha256(_serialised(model, None)).hexdigest()[:12]
 
 
 def load_unified(bundle: Bundle, checkpoint: Path | None = None) -> UnifiedViT:
@@ -39,6 +49,10 @@ def load_detector(bundle: Bundle, checkpoint: Path | None = None) -> FaceDetecto
     model = FaceDetector()
     _load(model, _read(path)[0], path)
     return model
+
+
+def _serialised(model: nn.Module, metadata: dict[str, str] | None) -> bytes:
+    return save({name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}, metadata)
 
 
 def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -1,5 +1,6 @@
 """A timm ViT whose class token gives identity and whose middle blocks give liveness."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import timm
@@ -50,6 +51,15 @@ class UnifiedViT(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(self.vit.pretrained_cfg[name]).view(1, 3, 1, 1))
 
+    def with_new_branches(self, kind: str, blocks: Sequence[int], seed: int) -> "UnifiedViT":
+        """The same backbone, with untrained branches."""
+        changes = {"branch": kind, "blocks": tuple(blocks)}
+        torch.manual_seed(seed)
+        model = UnifiedViT(Architecture.model_validate(self.architecture.model_dump() | changes))
+        backbone = {name: value for name, value in self.state_dict().items() if not name.startswith("branches.")}
+        model.load_state_dict(backbone, strict=False)
+        return model.eval()
+
     def _new_branch(self) -> nn.Module:
         if self.architecture.branch == "mlp":
             return MlpBranch(self.vit.embed_dim)
@@ -57,30 +67,46 @@ class UnifiedViT(nn.Module):
 
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
         """N x views x 3 x H x W to the embeddings and the probabilities of being live."""
-        tokens, patches = self._trunk(views[:, 0], whole=True)
-        logits = [self._branch_logits(patches, "face")]
+        class_tokens, patches = self.read(views[:, 0], self.architecture.blocks)
+        logits = [self.branch_logits(patches, "face")]
         if self.architecture.wide_field is not None:
             logits.append(self.liveness_logits(views[:, 1], "wide"))
-        return self._head(tokens), torch.cat(logits, 1).float().sigmoid().mean(1)
+        return self.project(class_tokens), torch.cat(logits, 1).float().sigmoid().mean(1)
 
     def embed(self, images: Tensor) -> Tensor:
-        return self._head(self._trunk(images, whole=True)[0])
+        return self.project(self.read(images, [])[0])
+
+    def read(self, images: Tensor, blocks: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
+        """The last class token (or what the backbone pools in its place), and the patch tokens after `blocks`."""
+        tokens, patches = self._trunk(images, blocks, whole=True)
+        return self.vit.forward_head(tokens, pre_logits=True), patches
+
+    def project(self, class_tokens: Tensor) -> Tensor:
+        return self.vit.head(class_tokens).float() * self.architecture.embedding_scale
+
+    def patches(self, images: Tensor, blocks: Sequence[int]) -> list[Tensor]:
+        """The backbone runs no further than the last of `blocks`."""
+        return self._trunk(images, blocks, whole=False)[1]
 
     def liveness_logits(self, images: Tensor, view: str = "face") -> Tensor:
-        """N x blocks. The backbone runs no further than the last block with a branch."""
-        return self._branch_logits(self._trunk(images, whole=False)[1], view)
+        """N x blocks."""
+        return self.branch_logits(self.patches(images, self.architecture.blocks), view)
 
-    def _trunk(self, images: Tensor, whole: bool) -> tuple[Tensor, list[Tensor]]:
-        blocks = [block - 1 for block in self.architecture.blocks]
-        normalised = (images - self.mean) / self.std
-        return self.vit.forward_intermediates(normalised, indices=blocks, stop_early=not whole, output_fmt="NLC")
-
-    def _head(self, tokens: Tensor) -> Tensor:
-        return self.vit.forward_head(tokens).float() * self.architecture.embedding_scale
-
-    def _branch_logits(self, patches: list[Tensor], view: str) -> Tensor:
+    def branch_logits(self, patches: Sequence[Tensor], view: str) -> Tensor:
         branches = self.branches[view].children()
         return torch.stack([branch(tokens) for branch, tokens in zip(branches, patches, strict=True)], 1)
+
+    def freeze_through(self, block: int) -> None:
+        """Stop the backbone from learning, from its input up to and including this block."""
+        self.vit.requires_grad_(False)
+        for part in (self.vit.blocks[block:], self.vit.norm, self.vit.fc_norm, self.vit.head):
+            part.requires_grad_(True)
+
+    def _trunk(self, images: Tensor, blocks: Sequence[int], whole: bool) -> tuple[Tensor, list[Tensor]]:
+        indices = [block - 1 for block in blocks or [1]]  # timm takes no empty list
+        normalised = (images - self.mean) / self.std
+        tokens, patches = self.vit.forward_intermediates(normalised, indices, stop_early=not whole, output_fmt="NLC")
+        return tokens, patches[: len(blocks)]
 
 
 def _create_backbone(architecture: Architecture, pretrained: bool) -> Any:

@@ -93,4 +93,4 @@ def _subjects(detections: list[Detection], background: float) -> list[Detection]
 
 def _shot(recognizer: Recognizer, pixels: np.ndarray, subject: Detection, label: str) -> Shot:
     (face,) = recognizer.read(pixels, [subject])
-    return Shot(label, portrait(pixels, face.landmarks, recognizer.bundle.manifest.geometry), face)
+    return Shot(label, portrait(pixels, face.landmarks, recognizer.bundle.manifest.geometry.size), face)

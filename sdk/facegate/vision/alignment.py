@@ -40,8 +40,14 @@ class Similarity:
         factor = complex(np.vdot(spread, end - end.mean()) / np.vdot(spread, spread))
         return cls(factor, complex(end.mean() - factor * start.mean()))
 
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        return _pairs(self.factor * _complex(points) + self.shift)
+
+    def inverse(self) -> "Similarity":
+        return Similarity(1 / self.factor, -self.shift / self.factor)
+
     def invert(self, points: np.ndarray) -> np.ndarray:
-        return _pairs((_complex(points) - self.shift) / self.factor)
+        return self.inverse().apply(points)
 
     def footprint(self, side: int) -> np.ndarray:
         """The xyxy box in the source that a square output of this side covers."""
@@ -72,20 +78,22 @@ def warp(image: np.ndarray, transform: Similarity, side: int, border: int = cv2.
 
 
 def align(image: np.ndarray, landmarks: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """One face's views x size x size x 3 input. Past the frame, the face view is black; wider ones repeat its edge."""
-    views = []
-    for field in geometry.fields:
-        transform = Similarity.fit(landmarks, template_points(geometry.size, field))
-        views.append(warp(image, transform, geometry.size, cv2.BORDER_CONSTANT if field == 1 else cv2.BORDER_REPLICATE))
-    return np.stack(views)
+    """One face's views x size x size x 3 input."""
+    return np.stack([_view(image, landmarks, geometry.size, field) for field in geometry.fields])
 
 
-def portrait(image: np.ndarray, landmarks: np.ndarray, geometry: Geometry) -> np.ndarray:
-    """The face view with a margin, as galleries and packs keep it: 128 px around a 112 px crop."""
-    side = round(geometry.size * PORTRAIT_FIELD)
-    return warp(image, Similarity.fit(landmarks, template_points(side, PORTRAIT_FIELD)), side)
+def portrait(image: np.ndarray, landmarks: np.ndarray, size: int, field: float = 1.0) -> np.ndarray:
+    """A view with a margin, as galleries and packs keep it: 128 px around a 112 px crop."""
+    return _view(image, landmarks, size, field, margin=PORTRAIT_FIELD)
 
 
 def align_portrait(stored: np.ndarray, geometry: Geometry) -> np.ndarray:
     """Any model's input from a portrait. It holds no surroundings, so only the embedding is meaningful."""
     return align(stored, template_points(len(stored), PORTRAIT_FIELD), geometry)
+
+
+def _view(image: np.ndarray, landmarks: np.ndarray, size: int, field: float, margin: float = 1.0) -> np.ndarray:
+    """Past the frame, the face view is black; wider ones repeat its edge."""
+    side = round(size * margin)
+    transform = Similarity.fit(landmarks, template_points(side, field * margin))
+    return warp(image, transform, side, cv2.BORDER_CONSTANT if field == 1 else cv2.BORDER_REPLICATE)

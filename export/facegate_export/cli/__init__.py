@@ -1,0 +1,14 @@
+"""The `facegate-export` command. Commands import PyTorch when they run, so that `--help` works without it."""
+
+from facegate.cli import shell
+from facegate_export.cli import bundles, evaluation, packing, training
+
+app = shell.new_app("Train, evaluate, export and calibrate facegate's models.")
+for command in (bundles.refit, bundles.onnx, bundles.calibrate, evaluation.evaluate, evaluation.paper):
+    app.command()(command)
+app.add_typer(training.app, name="train")
+app.add_typer(packing.app, name="pack")
+
+
+def main() -> None:
+    shell.run_app(app)

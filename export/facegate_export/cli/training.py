@@ -1,0 +1,127 @@
+"""`facegate-export train ...`"""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from facegate.cli import shell
+from facegate_export.cli.options import (
+    BACKBONE_HELP,
+    DepthOption,
+    DeviceOption,
+    SeedOption,
+    SizeOption,
+    training_device,
+)
+
+app = shell.new_app("Train a model. Run the same command again to resume it.")
+
+OutOption = Annotated[Path, typer.Option(help="The checkpoint to write (.safetensors). Its state is kept beside it.")]
+InitOption = Annotated[str | None, typer.Option(help=f"{BACKBONE_HELP} Default: the bundled model.")]
+StepsOption = Annotated[int | None, typer.Option(min=1, help="The run's length. Give this or --minutes.")]
+MinutesOption = Annotated[float | None, typer.Option(min=0.001, help="The run's length, counted over all its starts.")]
+BatchOption = Annotated[int | None, typer.Option(min=2, help="Pictures in a step. Default: by device.")]
+RateOption = Annotated[float | None, typer.Option(min=0, help="The peak learning rate. Default: by device.")]
+
+
+@app.command()
+def distil(
+    teacher: Annotated[Path, typer.Option(help="A face recogniser: .onnx, or .pt2 from torch.export.")],
+    faces: Annotated[list[Path], typer.Argument(help="Packs or folders of faces. They need no labels.")],
+    out: OutOption,
+    init: InitOption = None,
+    size: SizeOption = None,
+    depth: DepthOption = None,
+    steps: StepsOption = None,
+    minutes: MinutesOption = None,
+    batch: BatchOption = None,
+    learning_rate: RateOption = None,
+    frozen_blocks: Annotated[int | None, typer.Option(min=0, help="Leave the first blocks as they are.")] = None,
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+) -> None:
+    """Teach the ViT another recogniser's embeddings."""
+    where = training_device(device)
+    from facegate_export.data.loading import load_all
+    from facegate_export.data.packs import in_view
+    from facegate_export.models.backbones import open_backbone
+    from facegate_export.training.distillation import DEFAULTS, Distillation
+    from facegate_export.training.loop import Plan, train
+    from facegate_export.training.teachers import Teacher
+
+    plan = Plan(out, steps, minutes, seed)
+    given = _given(batch=batch, learning_rate=learning_rate, frozen_blocks=frozen_blocks)
+    settings = dataclasses.replace(DEFAULTS[where.type], **given)
+    student, tutor = open_backbone(init, size, depth), Teacher(teacher, where)
+    train(Distillation(student, tutor, in_view(load_all(faces)), settings, where, seed), plan)
+    _finish(out)
+
+
+@app.command()
+def arcface(
+    faces: Annotated[list[Path], typer.Argument(help="Folders with a folder per person, or packs of them.")],
+    out: OutOption,
+    init: InitOption = None,
+    size: SizeOption = None,
+    depth: DepthOption = None,
+    steps: StepsOption = None,
+    minutes: MinutesOption = None,
+    batch: Annotated[int, typer.Option(min=2, help="Faces in a step.")] = 256,
+    learning_rate: Annotated[float, typer.Option(min=0, help="The backbone's peak learning rate.")] = 1e-3,
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+) -> None:
+    """Fine-tune the ViT on named people with the ArcFace loss, as the paper does."""
+    where = training_device(device)
+    from facegate_export.data.loading import load_all
+    from facegate_export.models.backbones import open_backbone
+    from facegate_export.training.fine_tuning import FineTuning, IdentityLesson
+    from facegate_export.training.loop import Plan, train
+
+    plan, model = Plan(out, steps, minutes, seed), open_backbone(init, size, depth)
+    identity = IdentityLesson(load_all(faces), batch, where, seed)
+    train(FineTuning(model, where, learning_rate, identity), plan)
+    _finish(out)
+
+
+@app.command()
+def detector(
+    packs: Annotated[list[Path], typer.Argument(help="From `facegate-export pack detector`.")],
+    out: OutOption,
+    init: Annotated[
+        Path | None, typer.Option(help="A checkpoint to go on from. Default: the bundled detector.")
+    ] = None,
+    from_scratch: Annotated[bool, typer.Option("--from-scratch", help="Start from random weights.")] = False,
+    steps: StepsOption = None,
+    minutes: MinutesOption = None,
+    batch: BatchOption = None,
+    learning_rate: RateOption = None,
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+) -> None:
+    """Train the face detector."""
+    where = training_device(device)
+    from facegate.bundle import Bundle
+    from facegate.errors import InputError
+    from facegate_export.detection.scenes import read_scenes
+    from facegate_export.detection.training import DEFAULTS, DetectorTraining, new_detector
+    from facegate_export.models.checkpoints import load_detector
+    from facegate_export.training.loop import Plan, train
+
+    if init and from_scratch:
+        raise InputError("give --init or --from-scratch, not both")
+    plan = Plan(out, steps, minutes, seed)
+    settings = dataclasses.replace(DEFAULTS[where.type], **_given(batch=batch, learning_rate=learning_rate))
+    model = new_detector(seed) if from_scratch else load_detector(Bundle.open(), init)
+    train(DetectorTraining(model, [scene for pack in packs for scene in read_scenes(pack)], settings, where), plan)
+    typer.echo(f"wrote {out}; `facegate-export onnx --detector {out} --out FOLDER` makes a bundle of it")
+
+
+def _given(**options: float | None) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _finish(out: Path) -> None:
+    typer.echo(f"wrote {out}; `facegate-export refit {out} ...` makes a bundle of it")

@@ -1,0 +1,49 @@
+"""From pictures to aligned portraits, with the SDK's own detector and alignment."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+
+from facegate.backends.cpu import CpuRunner, usable_cores
+from facegate.backends.runner import detector_graph
+from facegate.bundle import Bundle
+from facegate.images import read_image
+from facegate.vision import boxes
+from facegate.vision.alignment import ARCFACE_SIZE, portrait
+from facegate.vision.detector import SMALLEST_FACE, Detection, Detector
+from facegate_export.data.packs import Crop, encode
+from facegate_export.data.samples import Sample
+
+WIDE_FIELD = 2.2
+FACE_QUALITY, LIVENESS_QUALITY = 76, 88  # of WebP; liveness needs the texture
+
+
+def subject(faces: list[Detection], pixels: np.ndarray) -> Detection | None:
+    """Whom a labelled picture is of: the large face nearest the middle."""
+    if not faces:
+        return None
+    edges = np.array([face.box_xyxy for face in faces])
+    offsets = np.linalg.norm(boxes.centre(edges) - np.array(pixels.shape[1::-1]) / 2, axis=1)
+    return faces[int((boxes.size(edges) - 1.5 * offsets).argmax())]
+
+
+def cut_crops(samples: Iterable[Sample], fields: tuple[float, ...], quality: int) -> Iterator[list[Crop]]:
+    """For each sample, its subject in every field of view; nothing if no face is found."""
+    graph = detector_graph(Bundle.open())
+    detector = Detector(CpuRunner(graph.files.cpu, graph))
+
+    def crops(sample: Sample) -> list[Crop]:
+        pixels = read_image(sample.image)
+        # Most subjects are large, and a search for large faces is several times faster.
+        faces = detector.detect(pixels, max(SMALLEST_FACE, min(pixels.shape[:2]) / 5)) or detector.detect(pixels)
+        if (face := subject(faces, pixels)) is None:
+            return []
+        views = {field: portrait(pixels, face.landmarks, ARCFACE_SIZE, field) for field in fields}
+        return [Crop(encode(view, quality), sample.labels, field) for field, view in views.items()]
+
+    remaining = iter(samples)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        while batch := list(islice(remaining, 8 * usable_cores())):
+            yield from pool.map(crops, batch)

@@ -1,0 +1,66 @@
+"""Pictures, videos and text files as people keep them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from facegate.errors import InputError, one_line
+from facegate.images import ImageLike, image_files, read_image
+from facegate.sources.capture import VIDEO_SUFFIXES, open_source
+
+FRAMES_PER_VIDEO = 10
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {one_line(error)}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [entry for entry in _entries(folder) if entry.is_dir()]
+
+
+def media_files(path: Path) -> Iterator[Path]:
+    """Every picture and video at or below a path."""
+    if not path.is_dir():
+        yield path
+        return
+    yield from image_files(path)
+    for entry in _entries(path):
+        if entry.is_dir() or is_video(entry):
+            yield from media_files(entry)
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def pictures(paths: Sequence[Path]) -> Iterator[np.ndarray]:
+    """Every picture and video frame at or below these paths."""
+    for file in (file for path in paths for file in media_files(path)):
+        yield from (frame.image for frame in open_source(file)) if is_video(file) else [read_image(file)]
+
+
+def stills(file: Path) -> Sequence[ImageLike]:
+    """A picture, or FRAMES_PER_VIDEO frames spread over a video."""
+    if not is_video(file):
+        return [file]
+    kept, stride = [], 1
+    for index, frame in enumerate(open_source(file)):  # a video's stated length is only an estimate
+        if index % stride == 0:
+            kept.append(frame.image)
+        if len(kept) == 4 * FRAMES_PER_VIDEO:
+            kept, stride = kept[::2], 2 * stride
+    return [kept[index] for index in np.unique(np.linspace(0, len(kept) - 1, FRAMES_PER_VIDEO).round().astype(int))]
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX")))
+    except OSError as error:
+        raise InputError(f"{folder}: {one_line(error)}") from None

@@ -1,0 +1,81 @@
+"""Labels from the way that a data set is laid out."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from facegate.errors import InputError
+from facegate_export.data.files import is_video, media_files, read_text, stills, subfolders
+from facegate_export.data.samples import ANY_ATTACK, LIVE, Labels, Sample
+
+Split = Literal["train", "test"]
+Listing = list[tuple[Path, Labels]]
+
+_CELEBA_SPOOF_TYPE, _CELEBA_SPOOF_IS_ATTACK = 40, 43  # places among a picture's 44 labels
+_CELEBA_SPOOF_TYPES = (
+    *(ANY_ATTACK, "photo", "poster", "A4", "face mask", "upper body mask"),
+    *("region mask", "monitor", "tablet", "phone", "3D mask"),
+)
+
+
+def samples(listing: Listing) -> Iterator[Sample]:
+    return (Sample(image, labels) for file, labels in listing for image in stills(file))
+
+
+def list_people(root: Path) -> Listing:
+    """A folder per person. Files beside those folders are of nobody in particular."""
+    listing = []
+    for file in media_files(root):
+        parts = file.relative_to(root).parts
+        listing.append((file, Labels(parts[0] if len(parts) > 1 else "")))
+    if not listing:
+        raise InputError(f"{root}: there are no pictures or videos in this folder")
+    return listing
+
+
+def is_liveness_layout(root: Path) -> bool:
+    return _is_celeba_spoof(root) or {"live", "attack"} <= {folder.name.lower() for folder in subfolders(root)}
+
+
+def list_liveness(root: Path, split: Split) -> Listing:
+    """`live/` and `attack/` folders, or the `split` of CelebA-Spoof."""
+    if not is_liveness_layout(root):
+        raise InputError(f"{root}: expected the folders live/ and attack/, or CelebA-Spoof's Data/ and metas/")
+    return _celeba_spoof(root, split) if _is_celeba_spoof(root) else _live_and_attack(root)
+
+
+def _live_and_attack(root: Path) -> Listing:
+    """The folders in `live/` are people. In `attack/`, a first folder that is not one of them is a type."""
+    live, attack = ({folder.name.lower(): folder for folder in subfolders(root)}[name] for name in ("live", "attack"))
+    people = {folder.name for folder in subfolders(live)}
+    listing = []
+    for side in (live, attack):
+        if not (files := list(media_files(side))):
+            raise InputError(f"{side}: there are no pictures or videos in this folder")
+        for file in files:
+            folders = file.relative_to(side).parts[:-1]
+            typed = side is attack and bool(folders) and folders[0] not in people
+            kind = LIVE if side is live else folders[0] if typed else ANY_ATTACK
+            # With no person to go by, the frames of one recording at least stay together.
+            recording = file if is_video(file) or len(folders) == typed else file.parent
+            person = next((name for name in folders if name in people), recording.relative_to(root).as_posix())
+            listing.append((file, Labels(person, kind)))
+    return listing
+
+
+def _is_celeba_spoof(root: Path) -> bool:
+    return (root / "metas" / "intra_test").is_dir()
+
+
+def _celeba_spoof(root: Path, split: Split) -> Listing:
+    """Its lists map paths such as Data/test/6964/spoof/494405.png to labels."""
+    path = root / "metas" / "intra_test" / f"{split}_label.json"
+    try:
+        listing = []
+        for name, labels in json.loads(read_text(path)).items():
+            kind = _CELEBA_SPOOF_TYPES[labels[_CELEBA_SPOOF_TYPE]] if labels[_CELEBA_SPOOF_IS_ATTACK] else LIVE
+            listing.append((root / name, Labels(Path(name).parts[2], kind)))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{path}: expected CelebA-Spoof's JSON, which gives each picture 44 labels") from None
+    return listing

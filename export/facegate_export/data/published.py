@@ -1,0 +1,156 @@
+"""The published data sets behind the bundled ViT. The model card gives their credits and terms."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from facegate.files import write_atomically
+from facegate_export.data.clones import Snapshot
+from facegate_export.data.cropping import FACE_QUALITY, LIVENESS_QUALITY, WIDE_FIELD
+from facegate_export.data.loading import crop_all
+from facegate_export.data.packs import write_pack
+from facegate_export.data.samples import ANY_ATTACK, LIVE, Labels, Sample
+
+_CELEBA_PEOPLE = Snapshot("aidanholc/AppliedMLFinalProject", "8b09542")
+_CELEBA_ATTRIBUTES = Snapshot("zgjsxx/face-property-detection-pytorch", "32e7d60")
+_FIRST_CELEBA_TEST_PICTURE = 182_638
+_CELEBA = Snapshot("ShaharKSegal/CelebA_Samples", "2a68dac")
+_SPOOFS = "JonathanSuryaS/Anti-Spoofing-"
+_AXON_TYPES = {"Replay": "replay", "Cutout": "cut-out"}  # the rest are masks
+
+# Given the folder of clones and the match of a picture's path. None leaves the picture out.
+Labeller = Callable[[Path, re.Match[str]], Labels | None]
+
+
+def _unlabelled(clones: Path, path: re.Match[str]) -> Labels:
+    return Labels()
+
+
+@dataclass(frozen=True)
+class Published:
+    snapshot: Snapshot
+    pattern: str
+    label: Labeller = _unlabelled
+    every: int = 1
+    fields: tuple[float, ...] = (1.0,)
+    quality: int = FACE_QUALITY
+
+    def samples(self, clones: Path) -> Iterator[Sample]:
+        listing = self.snapshot.listing(clones, self.pattern)
+        matches = filter(None, map(re.compile(self.pattern).search, list(listing)[:: self.every]))
+        kept = {match.string: labels for match in matches if (labels := self.label(clones, match)) is not None}
+        return map(Sample, self.snapshot.files(clones, map(listing.__getitem__, kept)), kept.values())
+
+
+@cache
+def _celeba_people(clones: Path) -> dict[int, str]:
+    """By picture number."""
+    listing = _CELEBA_PEOPLE.text(clones, "identity_CelebA.txt")
+    return {int(number): person for number, person in re.findall(r"(\d+)\.jpg (\d+)", listing)}
+
+
+@cache
+def _celeba_test_people(clones: Path) -> set[str]:
+    return {person for number, person in _celeba_people(clones).items() if number >= _FIRST_CELEBA_TEST_PICTURE}
+
+
+@cache
+def _celeba_sample_numbers(clones: Path) -> set[int]:
+    return {int(Path(path).stem.rpartition("_")[2]) for path in _CELEBA.listing(clones, r"jpg$")}
+
+
+def _celeba(clones: Path, path: re.Match[str]) -> Labels:
+    return Labels(_celeba_people(clones)[int(path[1])])
+
+
+def _celeba_training(clones: Path, path: re.Match[str]) -> Labels | None:
+    labels = _celeba(clones, path)
+    return None if labels.identity in _celeba_test_people(clones) else labels
+
+
+def _more_celeba_training(clones: Path, path: re.Match[str]) -> Labels | None:
+    return None if int(path[1]) in _celeba_sample_numbers(clones) else _celeba_training(clones, path)
+
+
+def _celeba_groups(clones: Path) -> str:
+    """By the attributes that CelebA's labellers gave to most of each person's pictures."""
+    _, header, *rows = map(str.split, _CELEBA_ATTRIBUTES.text(clones, "list_attr_celeba.txt").splitlines())
+    votes: Counter[tuple[str, str]] = Counter()
+    for picture, *marks in rows:
+        for attribute in ("Male", "Young"):
+            votes[_celeba_people(clones)[int(picture[:6])], attribute] += int(marks[header.index(attribute)])
+    return "person,sex,age\n" + "".join(
+        f"{person},{'male' if votes[person, 'Male'] > 0 else 'female'},"
+        f"{'young' if votes[person, 'Young'] > 0 else 'older'}\n"
+        for person in sorted(_celeba_test_people(clones))
+    )
+
+
+def _celeba_spoof(held_out: bool, clones: Path, path: re.Match[str]) -> Labels | None:
+    """This copy keeps no attack types."""
+    labels = Labels(path[2], LIVE if path[1] == "live" else ANY_ATTACK)
+    return labels if (int(path[2]) % 7 == 0) == held_out else None
+
+
+def _axon(clones: Path, path: re.Match[str]) -> Labels | None:
+    """Each recording counts as a person. Five genuine selfies, named Real, are filed among the attacks."""
+    name = path[2]
+    if path[1] == "live" or "_Real_" in name:
+        return Labels(name)
+    recording, _, frame = name.rpartition("_f")
+    return None if int(frame) % 4 else Labels(recording, _AXON_TYPES.get(name.partition("_")[0], "mask"))
+
+
+def _nuaa(clones: Path, path: re.Match[str]) -> Labels:
+    return Labels(path[2], "print" if path[1] == "Imposter" else LIVE)
+
+
+def _person(clones: Path, path: re.Match[str]) -> Labels:
+    return Labels(path[1])
+
+
+_CELEBA_SPOOF = Snapshot(_SPOOFS, "c79789f"), r"processed_cropped/train/(\w+)/celeba_(\d+)_"
+_tight = partial(Published, quality=LIVENESS_QUALITY)  # pictures without surroundings give no wide view
+_whole = partial(_tight, fields=(1.0, WIDE_FIELD))
+
+PACKS = {
+    "faces/celeba": Published(_CELEBA, r"_(\d+)\.jpg$", _celeba_training),
+    "faces/celeba_more": Published(
+        Snapshot("yunjeongyong/Generative-Inpainting-pytorch-master", "c4fb199"),
+        r"CelebA/images.*?(\d+)\.jpg$",
+        _more_celeba_training,
+    ),
+    "faces/fairface": Published(Snapshot("sumanvithaeadala/EthnicityDetection", "9b001ff2"), r"jpg$"),
+    "faces/fiw": Published(Snapshot("Vol0kin/relatives-siamese-net", "20dceca"), r"jpg$"),
+    "faces/utkface": Published(Snapshot("mie324/TimeMachiNet", "a01afd6b"), r"UTKFace.*jpg$"),
+    "faces/all_age": Published(Snapshot("middleyuan/All-Age-Faces-Dataset", "28741a75"), r"original images.*jpg$"),
+    "faces/openforensics": Published(Snapshot("TaherPanbiharwala/Deepfake-Detection", "a9942d87"), r"Dataset.*jpg$"),
+    "faces/rof": Published(Snapshot("leen-coding/Dissertation", "9fc6bb7"), r"^ROF/.*jpg$"),
+    "liveness/celeba_spoof": _tight(*_CELEBA_SPOOF, partial(_celeba_spoof, False)),
+    "liveness/axon": _tight(Snapshot(_SPOOFS, "6292e2c"), r"train/(live|spoof)/axon_(.*)\.jpg$", _axon),
+    "liveness/nuaa": _whole(
+        Snapshot("imironica/liveness", "415a750"), r"(Client|Imposter)Raw/(000[1-4])/.*jpg$", _nuaa, 3
+    ),
+    "liveness/pointing": _whole(
+        Snapshot("rasmusmm/PiPyOpenCV", "c53a905"), r"Person(\d+)/person\d{5}([+-](0|15|30)){2}\.jpg$", _person
+    ),
+    "liveness/faces94": _whole(
+        Snapshot("jcallahan4/facial_recognition", "ef72368"), r"faces94/\w+/([^/]+)/.*jpg$", _person, 7
+    ),
+    "liveness/fairface": _whole(Snapshot("daryataratynova/fairface_deepface", "b56aa8fa"), r"margin125.*jpg$", every=2),
+    "held_out/celeba_spoof": _tight(*_CELEBA_SPOOF, partial(_celeba_spoof, True)),
+    "held_out/identities": Published(Snapshot("Trung-Jeager-2019/validation", "62fff51"), r"(\d+)\.jpg$", _celeba),
+}
+
+
+def build_packs(names: Sequence[str], clones: Path, out: Path) -> None:
+    """Skips those that exist, so that it can be run again after a kill."""
+    missing = {name: PACKS[name] for name in names if not (out / f"{name}.npz").exists()}
+    samples = {name: source.samples(clones) for name, source in missing.items()}  # a missing clone fails first
+    if "held_out/identities" in names:
+        write_atomically(out / "held_out" / "groups.csv", _celeba_groups(clones).encode())
+    for name, source in missing.items():
+        write_pack(out / f"{name}.npz", crop_all(samples[name], name, source.fields, source.quality))

@@ -1,0 +1,1 @@
+"""Error rates of a bundle, measured through the SDK."""

@@ -1,0 +1,56 @@
+"""Pair accuracy, by LFW's protocol, from the original pictures."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from facegate.identity.recognizer import Recognizer
+from facegate.images import read_image
+from facegate.metrics import error_tradeoff, judge_pairs
+from facegate_export.data.cropping import subject
+from facegate_export.data.groups import Groups
+from facegate_export.data.pairs import FOLDS, Pair
+from facegate_export.evaluation.embedders import Embedder
+from facegate_export.evaluation.report import EVERYONE, Curve, Rate, Section
+from facegate_export.progress import progress
+
+
+def pictures_of(pairs: Sequence[Pair]) -> list[Path]:
+    return sorted({picture for pair in pairs for picture in (pair.first, pair.second)})
+
+
+def pair_scores(pairs: Sequence[Pair], embeddings: Mapping[Path, np.ndarray]) -> np.ndarray:
+    """A picture without an embedding matches nobody."""
+    found = [pair.first in embeddings and pair.second in embeddings for pair in pairs]
+    scores = [embeddings[p.first] @ embeddings[p.second] if both else -1 for p, both in zip(pairs, found, strict=True)]
+    return np.array(scores)
+
+
+def evaluate_pairs(pairs: Sequence[Pair], recognizer: Recognizer, embedder: Embedder, groups: Groups) -> Section:
+    pictures, embeddings = pictures_of(pairs), {}
+    for path in progress(pictures, "Pairs", len(pictures)):
+        pixels = read_image(path)
+        if face := subject(recognizer.detect(pixels), pixels):
+            embeddings[path] = embedder.read_face(pixels, face.landmarks).embedding
+    scores, same = pair_scores(pairs, embeddings), np.array([pair.same for pair in pairs])
+    correct = judge_pairs(scores, same, FOLDS)
+
+    section = Section("pairs", f"{len(pairs):,} pairs")
+    section.rates.append(Rate.counted("No face found", EVERYONE, len(pictures) - len(embeddings), len(pictures)))
+    people = np.array([pair.first.parent.name for pair in pairs])
+    for group, members in {EVERYONE: set(people), **groups}.items():
+        chosen = np.isin(people, list(members))
+        genuine, impostors = scores[chosen & same], scores[chosen & ~same]
+        if not (len(genuine) and len(impostors)):
+            continue
+        by_person = [correct[people == person] for person in set(people[chosen])]
+        section.rates.append(Rate.over_people("Accuracy", group, by_person))
+        if embedder.match:
+            limit = embedder.match.verify_threshold
+            section.rates += [
+                Rate.counted("False matches of verify", group, (impostors >= limit).sum(), len(impostors)),
+                Rate.counted("False rejects of verify", group, (genuine < limit).sum(), len(genuine)),
+            ]
+        section.curves.append(Curve(group, *error_tradeoff(genuine, impostors)[1:]))
+    return section

@@ -1,0 +1,67 @@
+"""The measurements that one `evaluate` asks for. All their inputs are checked before the first one runs."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from facegate.errors import InputError
+from facegate.identity.recognizer import Recognizer
+from facegate_export.data.groups import read_groups
+from facegate_export.data.layouts import list_liveness
+from facegate_export.data.loading import Identities
+from facegate_export.data.pairs import read_pairs
+from facegate_export.detection.scenes import read_scenes
+from facegate_export.evaluation.detection import evaluate_detection
+from facegate_export.evaluation.embedders import Embedder
+from facegate_export.evaluation.identities import evaluate_identification, evaluate_verification, read_people
+from facegate_export.evaluation.liveness import evaluate_liveness
+from facegate_export.evaluation.pairs import evaluate_pairs
+from facegate_export.evaluation.report import Section
+
+
+class Suite:
+    def __init__(self, recognizer: Recognizer, teacher: Path | None = None, groups: Path | None = None) -> None:
+        self.recognizer = recognizer
+        self.embedder = Embedder.of_teacher(teacher) if teacher else Embedder.of(recognizer)
+        self.groups = read_groups(groups) if groups else {}
+        self._jobs: list[Callable[[], list[Section]]] = []
+        self._people: set[str] = set()
+
+    def add_pairs(self, path: Path) -> None:
+        pairs = read_pairs(path)
+        people = {pair.first.parent.name for pair in pairs}
+        self._add(people, lambda: [evaluate_pairs(pairs, self.recognizer, self.embedder, self.groups)])
+
+    def add_identities(self, path: Path, half: str) -> None:
+        identities = Identities(path, self.recognizer)
+        names = {"test": identities.test, "validation": identities.validation, "both": identities.names}[half]
+
+        def measure() -> list[Section]:
+            people = read_people(identities, names, self.embedder)
+            match = self.embedder.match
+            return [evaluate_verification(people, self.groups), evaluate_identification(people, match, self.groups)]
+
+        self._add(names, measure)
+
+    def add_liveness(self, path: Path, only: Sequence[str]) -> None:
+        threshold = self.recognizer.bundle.liveness.threshold
+        listing = [
+            (file, labels) for file, labels in list_liveness(path, "test") if labels.identity in only or not only
+        ]
+        people = {labels.identity for _, labels in listing}
+        if unknown := sorted(set(only) - people):
+            raise InputError(f"{path} has no person named {unknown[0]!r}")
+        self._add(people, lambda: [evaluate_liveness(listing, self.recognizer, threshold, self.groups)])
+
+    def add_detection(self, path: Path) -> None:
+        scenes = read_scenes(path)
+        self._add([], lambda: [evaluate_detection(scenes, self.recognizer)])
+
+    def run(self) -> Iterator[Section]:
+        if self.groups and not any(members & self._people for members in self.groups.values()):
+            raise InputError("nobody in --groups is in the data: `person` must hold the names of the people's folders")
+        for job in self._jobs:
+            yield from (section for section in job() if section.rates)
+
+    def _add(self, people: Collection[str], job: Callable[[], list[Section]]) -> None:
+        self._people.update(people)
+        self._jobs.append(job)

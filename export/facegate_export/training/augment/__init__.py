@@ -1,0 +1,1 @@
+"""Augmentation of whole batches, on the training device. Images are RGB in [0, 1], channels first."""

@@ -1,0 +1,77 @@
+"""Changes to aligned portraits."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from facegate.vision.alignment import PORTRAIT_FIELD
+from facegate_export.training.augment.fields import chance, coordinates, ramp, resample, smooth_noise, uniform
+
+
+def cut(portraits: Tensor, size: int, jitter: float = 0.0) -> Tensor:
+    """The model's crop out of a portrait. With `jitter` it is misaligned by up to that much, and may be mirrored."""
+    # Plain crops are cut on many threads, which must leave the random numbers alone.
+    noise = portraits.new_zeros(len(portraits), 4, 1, 1)
+    mirror = torch.ones_like(noise[:, :1])
+    if jitter:
+        noise = jitter * uniform(portraits) * uniform(portraits, -1, 1, channels=4)
+        mirror = 1 - 2 * chance(portraits, 0.5)
+    zoom, turn, right, down = noise.split(1, 1)
+    scale = (1 + 0.1 * zoom) / PORTRAIT_FIELD
+    cos, sin = scale * (0.14 * turn).cos(), scale * (0.14 * turn).sin()
+    matrices = torch.cat([cos * mirror, -sin, 0.09 * right, sin * mirror, cos, 0.09 * down], 1).view(-1, 2, 3)
+    points = functional.affine_grid(matrices, [len(portraits), 3, size, size], align_corners=False)
+    return functional.grid_sample(portraits, points, align_corners=False)
+
+
+def replace_margins(portraits: Tensor, filler: Tensor, tighten: float = 0.0) -> Tensor:
+    """Cover the black margin that a tight source picture leaves. A share `tighten` is first cut tighter still."""
+    x, y = coordinates(portraits)
+    missing = (portraits.amax(1, keepdim=True) < 0.04) & ((x.abs() > 0.4) | (y.abs() > 0.45))
+    tilt = uniform(portraits, -0.15, 0.15)
+    across, down = x + tilt * y + uniform(portraits, -0.08, 0.08), y - tilt * x
+    beside = across.abs() > uniform(portraits, 0.5, 0.8)
+    beyond = (down < uniform(portraits, -0.9, -0.6)) | (down > uniform(portraits, 0.7, 1.0))
+    mask = torch.maximum(missing.float(), (beside | beyond) * chance(portraits, tighten))
+    for window in ((7, 1), (1, 7)):
+        mask = functional.avg_pool2d(mask, window, 1, (window[0] // 2, window[1] // 2), count_include_pad=False)
+    return torch.lerp(portraits, filler, (2.2 * mask).clamp(max=1))
+
+
+def invent(portraits: Tensor) -> Tensor:
+    """New faces for a teacher to label: blends of two, reshaped and retinted."""
+    x, y = coordinates(portraits)
+    evenly = uniform(portraits, 0, 0.5)
+    by_halves = torch.sigmoid(16 * (y - uniform(portraits, -0.05, 0.35)))
+    by_regions = torch.sigmoid(4 * smooth_noise(portraits, 4))
+    pick = uniform(portraits)
+    share = torch.where(pick < 0.25, evenly, torch.where(pick < 0.4, by_halves, by_regions)) * (pick < 0.55)
+    blended = torch.lerp(portraits, portraits.roll(1, 0), share)
+    reach = uniform(portraits, 0.01, 0.045) * chance(portraits, 0.55)
+    reshaped = resample(blended, x + reach * smooth_noise(portraits, 6), y + reach * smooth_noise(portraits, 6))
+    return reshaped.clamp(1e-4, 1) ** (uniform(portraits, -0.3, 0.45) * chance(portraits, 0.3)).exp()
+
+
+def occlude(crops: Tensor) -> Tensor:
+    """Cover a patch with part of another image."""
+    x, y = coordinates(crops)
+    across = (x - uniform(crops, -1, 1)).abs() < uniform(crops, 0.1, 0.5)
+    down = (y - uniform(crops, -1, 1)).abs() < uniform(crops, 0.1, 0.4)
+    return torch.lerp(crops, crops.roll(3, 0).mT, (across & down) * chance(crops, 0.12))
+
+
+def run_off_frame(crops: Tensor) -> Tensor:
+    """Blacken an edge, as the border of a frame does."""
+    x, y = coordinates(crops)
+    above = y + x * uniform(crops, -0.15, 0.15) < uniform(crops, -1.1, -0.65)
+    return crops * (1 - (above | (ramp(crops) > uniform(crops, 0.75, 1.3))) * chance(crops, 0.2))
+
+
+def run_off_frame_wide(crops: Tensor) -> Tensor:
+    """The same for a wide view, which repeats the frame's last pixels."""
+
+    def border() -> Tensor:
+        return 1 - uniform(crops, 0, 0.45) * chance(crops, 0.3)
+
+    x, y = coordinates(crops)
+    return resample(crops, x.clamp(-border(), border()), y.clamp(-border(), border()))
