@@ -17,7 +17,17 @@ from facegate.vision.cells import BOX, SCORE
 from facegate_export.data.files import is_video, media_files
 from facegate_export.data.packs import encode
 from facegate_export.detection.labeller import Labeller
-from facegate_export.detection.scenes import BACKGROUND, PORTRAIT, SCENE, TRUST, VALID, Scene, moved, placing, regions
+from facegate_export.detection.scenes import (
+    BACKGROUND,
+    PORTRAIT,
+    SCENE,
+    TRUST,
+    VALID,
+    Scene,
+    moved,
+    placing,
+    regions,
+)
 from facegate_export.detection.wider import Annotated, read_boxes
 from facegate_export.progress import progress
 

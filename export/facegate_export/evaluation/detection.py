@@ -1,5 +1,6 @@
 """The detector's average precision, beside that of the model that labelled the pictures."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,40 +8,50 @@ import numpy as np
 from facegate.identity.recognizer import Recognizer
 from facegate.vision import boxes
 from facegate.vision.cells import BOX, SCORE
+from facegate.vision.detector import Detector
 from facegate_export.detection.scenes import VALID, Scene
 from facegate_export.evaluation.report import Rate, Section
 from facegate_export.progress import progress
 
 _SMALLEST_FACE = 16
+_LEAST_RANKED_SCORE = 0.15  # lower ones add 0.2 points, and take five times as long
 
 Outcome = tuple[float, bool]  # a detection's score, and whether it is a face's first
 
 
 def evaluate_detection(scenes: Sequence[Scene], recognizer: Recognizer) -> Section:
-    """Ours counts only the faces that the SDK reports; the labeller's counts down to a score of 0.05."""
-    ours: dict[str, list[Outcome]] = {}
-    theirs: dict[str, list[Outcome]] = {}
-    totals: dict[str, int] = {}
+    """Average precision ranks doubtful detections too. The counts are of those that the SDK reports."""
+    eager = Detector(recognizer.runners.detector, _LEAST_RANKED_SCORE)
+    outcomes: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    totals: Counter[str] = Counter()
     for scene in progress(scenes, "Detection", len(scenes)):
         pixels = scene.pixels
         limits = np.tile(pixels.shape[1::-1], 2)
-        truth = scene.faces[:, BOX].clip(0, limits)
-        wanted = (scene.faces[:, VALID] > 0) & (boxes.size(scene.faces[:, BOX]) >= _SMALLEST_FACE)
-        totals[scene.kind] = totals.get(scene.kind, 0) + int(wanted.sum())
-        found = [(face.score, np.array(face.box_xyxy)) for face in recognizer.detect(pixels, _SMALLEST_FACE)]
-        labelled = [(row[SCORE], row[BOX].clip(0, limits)) for row in scene.baseline]
-        ours.setdefault(scene.kind, []).extend(match_faces(found, truth, wanted))
-        theirs.setdefault(scene.kind, []).extend(match_faces(labelled, truth, wanted))
-    section = Section("detection", f"Detection: {len(scenes):,} pictures")
-    for kind, total in sorted(totals.items()):
-        if total:
-            hits = sum(hit for _, hit in ours[kind])
-            section.rates += [
-                Rate("AP50", kind, average_precision(ours[kind], total)),
-                Rate("AP50 of the labeller", kind, average_precision(theirs[kind], total)),
-                Rate.counted("Faces found", kind, hits, total),
-                Rate.counted("False among the detections", kind, len(ours[kind]) - hits, max(1, len(ours[kind]))),
+        truth, sizes = scene.faces[:, BOX].clip(0, limits), boxes.size(scene.faces[:, BOX])
+        wanted = (scene.faces[:, VALID] > 0) & (sizes >= _SMALLEST_FACE)
+        totals[scene.kind] += int(wanted.sum())
+        found = {
+            name: [(face.score, np.array(face.box_xyxy)) for face in detect(pixels, _SMALLEST_FACE)]
+            for name, detect in (("ranked", eager.detect), ("reported", recognizer.detect))
+        }
+        largest = wanted & (sizes == (sizes * wanted).max(initial=0))
+        if largest.any():
+            outcomes[scene.kind, "largest"] += [
+                (0, any(hit for _, hit in match_faces(found["reported"], truth, largest)))
             ]
+        found["labeller"] = [(row[SCORE], row[BOX].clip(0, limits)) for row in scene.baseline]
+        for name, detections in found.items():
+            outcomes[scene.kind, name] += match_faces(detections, truth, wanted)
+    section = Section("detection", f"Detection: {len(scenes):,} pictures")
+    for kind, total in sorted((+totals).items()):
+        reported, subjects = ([hit for _, hit in outcomes[kind, name]] for name in ("reported", "largest"))
+        section.rates += [
+            Rate("AP50", kind, average_precision(outcomes[kind, "ranked"], total)),
+            Rate("AP50 of the labeller", kind, average_precision(outcomes[kind, "labeller"], total)),
+            Rate.counted("Faces found", kind, sum(reported), total),
+            Rate.counted("Largest faces found", kind, sum(subjects), len(subjects)),
+            Rate.counted("False among the detections", kind, reported.count(False), max(1, len(reported))),
+        ]
     return section
 
 

@@ -23,7 +23,8 @@ _LEVEL_STEP = 4
 # Inputs are padded to one of a few sides, since a GPU keeps a captured graph for every shape.
 _SIDES = (64, 96, 128, 192, 256, 320, 384, 512, 640, 768, MAX_DETECTOR_SIDE)
 _CLOSE_LOOK_SIDE, _CLOSE_LOOK_FIELD = 128, 1.6
-_PROPOSAL_SCORE, _ACCEPTED_SCORE = 0.35, 0.5
+_ACCEPTED_SCORE = 0.5
+_PROPOSAL_SHARE = 0.7  # of the accepted score, for a face to get a closer look
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,8 @@ class Detection:
 
 
 class Detector:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, runner: Runner, min_score: float = _ACCEPTED_SCORE) -> None:
+        self._runner, self._min_score = runner, min_score
 
     def detect(self, image: np.ndarray, smallest: float = SMALLEST_FACE) -> list[Detection]:
         """Faces of about `smallest` pixels and up, largest first."""
@@ -49,7 +50,7 @@ class Detector:
         height, width = image.shape[:2]
         rows[:, BOX] = rows[:, BOX].clip(0, (width, height, width, height))
         rows[:, LANDMARKS] -= 0.5
-        rows = rows[(rows[:, SCORE] >= _ACCEPTED_SCORE) & (boxes.area(rows[:, BOX]) > 0)].astype(np.float32)
+        rows = rows[(rows[:, SCORE] >= self._min_score) & (boxes.area(rows[:, BOX]) > 0)].astype(np.float32)
         rows = rows[np.argsort(-boxes.area(rows[:, BOX]))]
         rows.flags.writeable = False
         return [Detection(tuple(row[BOX].tolist()), row[LANDMARKS].reshape(5, 2), float(row[SCORE])) for row in rows]
@@ -81,7 +82,7 @@ class Detector:
         rows = cells.candidates(scores[0], offsets[0], height, width)
         if not (np.isfinite(scores).all() and np.isfinite(rows).all()):
             raise BackendError("the detector gave NaN or infinity; try the cpu back end")
-        return cells.suppress(rows, _PROPOSAL_SCORE)
+        return cells.suppress(rows, _PROPOSAL_SHARE * self._min_score)
 
     def _look_closely(self, image: np.ndarray, proposal: np.ndarray) -> np.ndarray:
         """A second pass, upright and at the network's best size, gives the landmarks and half the score."""
