@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from facegate import InputError
+from facegate import InputError, ModelError, Recognizer
 from facegate.bundle import Bundle
 from facegate.metrics import judge_pairs
 from facegate.vision.encoder import Reading
 from facegate_export.calibration.impostors import compare
 from facegate_export.calibration.liveness import calibrate_liveness
 from facegate_export.calibration.matching import calibrate_match, match_report
+from facegate_export.calibration.thresholds import Validation, set_thresholds
 from facegate_export.cli import app
 from facegate_export.data.loading import Identities
 
@@ -67,6 +68,12 @@ def test_the_command_stores_a_liveness_threshold_and_keeps_the_rest(bundle_copy,
     calibrated = Bundle.open(bundle_copy)
     assert calibrated.liveness != recognizer.bundle.liveness
     assert calibrated.match == recognizer.bundle.match
+
+
+def test_refit_would_refuse_liveness_that_lets_nobody_in(bundle_copy, recording, member, phone):
+    swapped = Validation(None, 1e-4, [recording(phone, 25, "live")] * 2, [recording(member, 25, "attack")] * 2, 0.6)
+    with pytest.raises(ModelError, match=r"accepts 0\.0% of live frames"):
+        set_thresholds(Recognizer(bundle_copy, "cpu"), swapped)
 
 
 def test_pair_accuracy_never_takes_a_folds_threshold_from_itself():

@@ -14,7 +14,7 @@ from facegate_export.data.clones import Snapshot
 from facegate_export.data.files import stills
 from facegate_export.data.groups import read_groups
 from facegate_export.data.layouts import list_liveness, list_people
-from facegate_export.data.loading import load_all
+from facegate_export.data.loading import load_all, load_crops, load_liveness
 from facegate_export.data.packs import Crop, by_person, in_view, read_pack, write_pack
 from facegate_export.data.pairs import read_pairs
 from facegate_export.data.samples import Labels
@@ -46,8 +46,8 @@ def test_liveness_folders_give_people_and_attack_types(tmp_path):
         "Live/clip.mp4": ("Live/clip.mp4", ""),
         "attack/ada/1.jpg": ("ada", "attack"),
         "attack/print/ada/1.jpg": ("ada", "print"),
-        "attack/print/1.jpg": ("attack/print/1.jpg", "print"),
-        "attack/replay/take/1.jpg": ("attack/replay/take", "replay"),
+        "attack/print/1.jpg": ("attack/print", "print"),
+        "attack/replay/bob/1.mp4": ("bob", "replay"),
     }
     touch(tmp_path, *expected)
     assert labels_by_name(list_liveness(tmp_path, "test"), tmp_path) == expected
@@ -133,6 +133,22 @@ def test_packed_faces_are_what_the_sdk_would_see(liveness_folder, tmp_path, reco
     assert len(by_person(load_all([tmp_path / "pack.npz"] * 2))) == 10
     with pytest.raises(InputError, match="exists"):
         run("pack", "faces", liveness_folder, "--out", tmp_path / "pack.npz")
+
+
+@pytest.mark.parametrize("load", [load_crops, load_liveness])
+def test_attacks_in_a_folder_of_another_name_never_pass_for_live_faces(tmp_path, load):
+    touch(tmp_path, "live/a/1.jpg", "spoof/a/1.jpg")
+    with pytest.raises(InputError, match="live/ and attack/"):
+        load(tmp_path)
+
+
+def test_broken_files_are_named_and_left_out_of_training(tmp_path, collins, capsys):
+    touch(tmp_path, "Eileen/empty.jpg", "Eileen/empty.mp4")
+    shutil.copy(collins, tmp_path / "Eileen")
+    (crop,) = load_crops(tmp_path, size=224)
+    assert crop.portrait.shape == (256, 256, 3)
+    messages = capsys.readouterr().err
+    assert all(f"left out {tmp_path / 'Eileen' / name}" in messages for name in ("empty.jpg", "empty.mp4"))
 
 
 def test_published_packs_are_built_from_bare_clones(tmp_path, pairs_folder, monkeypatch):

@@ -112,7 +112,7 @@ def test_packing_labels_the_landmarks_of_given_boxes(data, scenes, recognizer, t
     sources = "--scenes", tmp_path, "--boxes", tmp_path / "boxes.txt", "--portraits", tmp_path
     run("pack", "detector", "--labeller", data.parent / "peers/yunet.onnx", *sources, "--out", tmp_path / "packs")
     packed = read_scenes(tmp_path / "packs/train.npz") + read_scenes(tmp_path / "packs/test.npz")
-    assert {scene.kind for scene in packed} == {"scene", "portrait", "scenes", "door", "rolled", "close-up"}
+    assert {scene.kind for scene in packed} == {"scene", "portrait", "whole", "door", "rolled", "close-up"}
     for scene in packed:
         found = recognizer.detect(scene.pixels)[0]
         assert scene.faces[0, TRUST] > 0.5

@@ -105,12 +105,14 @@ def test_names_stay_text_in_the_table(liveness_folder, tmp_path):
 
 def test_mistakes_are_refused_before_any_work(liveness_folder, pairs_folder, tmp_path):
     (tmp_path / "groups.csv").write_text("person,team\nnobody,red\n")
+    (tmp_path / "report.json").write_text("earlier")
     for options, cause in [
         ([], "at least one of"),
         (["--liveness", pairs_folder], "live/ and attack/"),
         (["--liveness", liveness_folder, "--person", "z"], "no person named 'z'"),
-        (["--pairs", pairs_folder, "--groups", tmp_path / "groups.csv"], "nobody in --groups"),
-        (["--pairs", pairs_folder, "--out", tmp_path / "groups.csv"], "report.json"),
+        (["--pairs", pairs_folder, "--groups", tmp_path / "groups.csv", "--out", tmp_path], "nobody in --groups"),
+        (["--pairs", pairs_folder, "--out", tmp_path / "groups.csv"], "cannot write here"),
     ]:
         with pytest.raises(InputError, match=cause):
             run("evaluate", *options)
+    assert (tmp_path / "report.json").read_text() == "earlier"

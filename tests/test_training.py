@@ -14,11 +14,11 @@ torch = pytest.importorskip("torch", reason="needs the export extra")
 
 from facegate_export import refit  # noqa: E402
 from facegate_export.models.backbones import open_backbone  # noqa: E402
-from facegate_export.models.checkpoints import digest  # noqa: E402
+from facegate_export.models.checkpoints import digest, save_unified  # noqa: E402
 from facegate_export.training import loop  # noqa: E402
 from facegate_export.training.augment.faces import cut  # noqa: E402
 from facegate_export.training.distillation import Distillation  # noqa: E402
-from facegate_export.training.fine_tuning import arcface_loss  # noqa: E402
+from facegate_export.training.fine_tuning import FineTuning, IdentityLesson, Part, arcface_loss  # noqa: E402
 from facegate_export.training.frozen import Head, fit_heads  # noqa: E402
 from facegate_export.training.liveness_data import LivenessData  # noqa: E402
 from facegate_export.training.muon import orthogonalise  # noqa: E402
@@ -39,7 +39,7 @@ class SmallTeacher(torch.nn.Module):
         for layer in self.down:
             x = layer(x)
             x = x + x.relu()
-        return self.head(x.flatten(1))
+        return self.head(x.float().view(x.size(0), -1))
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def files(tmp_path_factory, portraits, liveness_folder):
 
 @pytest.fixture(scope="module")
 def faces(files):
-    return Portraits(load_crops(files / "people.npz"), CPU)
+    return Portraits(load_crops(files / "people.npz"), 112, CPU)
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +75,15 @@ def distil(files, out, *options, teacher="teacher.onnx"):
     return run("train", "distil", files / "people.npz", "--teacher", files / teacher, *common, *options)
 
 
+def weights(checkpoint):
+    return digest(open_backbone(str(checkpoint)))
+
+
 def embed(backbone, faces):
     model = open_backbone(str(backbone))
-    return torch.nn.functional.normalize(faces.read(model.embed, model.architecture.size, "Faces"))
+    return torch.nn.functional.normalize(
+        Portraits(faces.crops, model.architecture.size, CPU).read(model.embed, "Faces")
+    )
 
 
 @pytest.mark.parametrize("shape", [(24, 96), (96, 24), (32, 32)])
@@ -101,7 +107,8 @@ def test_a_plain_training_crop_is_the_sdks_crop(faces):
 
 def test_onnx_and_pytorch_teachers_teach_the_same(files):
     crops = torch.rand(5, 3, 112, 112)
-    first, second = (Teacher(files / name, CPU)(crops) for name in ("teacher.onnx", "teacher.pt2"))
+    with torch.autocast("cpu", torch.bfloat16):  # as on a GPU
+        first, second = (Teacher(files / name, CPU)(crops) for name in ("teacher.onnx", "teacher.pt2"))
     torch.testing.assert_close(first, second, atol=1e-4, rtol=0)
     assert [tuple(part.shape[1:]) for part in (first[0], *first[1])] == [(512,), (8, 14, 14), (6, 7, 7)]
 
@@ -109,7 +116,7 @@ def test_onnx_and_pytorch_teachers_teach_the_same(files):
 def test_distillation_nears_the_teacher_and_leaves_frozen_blocks_alone(files, faces, tmp_path):
     distil(files, tmp_path / "vit.safetensors", "--steps", 40, "--learning-rate", 3e-3, teacher="teacher.pt2")
     teacher = Teacher(files / "teacher.pt2", CPU)
-    wanted = faces.read(lambda crops: teacher(crops)[0], 112, "Faces")
+    wanted = faces.read(lambda crops: teacher(crops)[0], "Faces")
     before, after = (
         (embed(vit, faces) * wanted).sum(1).mean() for vit in (files / "vit", tmp_path / "vit.safetensors")
     )
@@ -131,9 +138,9 @@ def test_a_killed_run_resumes_to_the_very_weights_of_an_unbroken_one(files, tmp_
         patch.setattr(Distillation, "after_step", kill)
         with pytest.raises(SystemError):
             distil(files, broken, "--steps", 5)
-    assert broken.read_bytes() != whole.read_bytes()
+    assert weights(broken) != weights(whole)
     distil(files, broken, "--steps", 5)
-    assert broken.read_bytes() == whole.read_bytes() != other.read_bytes()
+    assert weights(broken) == weights(whole) != weights(other)
 
 
 def test_a_run_overwrites_nothing_that_is_not_its_own(files, tmp_path):
@@ -145,6 +152,32 @@ def test_a_run_overwrites_nothing_that_is_not_its_own(files, tmp_path):
     with pytest.raises(InputError, match="belongs to no run"):
         distil(files, out, "--steps", 2)
     assert out.read_bytes() == before
+
+
+def test_other_data_of_the_same_size_is_another_run(files, faces, tmp_path):
+    options = "--init", files / "vit", "--batch", 4, "--steps", 1, "--out", tmp_path / "vit.safetensors"
+    write_pack(tmp_path / "first.npz", faces.crops[:24])
+    write_pack(tmp_path / "second.npz", faces.crops[24:48])
+    run("train", "arcface", tmp_path / "first.npz", *options)
+    with pytest.raises(InputError, match="another run"):
+        run("train", "arcface", tmp_path / "second.npz", *options)
+
+
+def test_the_gradient_does_not_depend_on_how_a_device_splits_the_batch(files, faces):
+    liveness = LivenessData([load_crops(files / "liveness.npz")], 1.0, 32, CPU)
+    identity = IdentityLesson(faces.crops, 32, 35, CPU, seed=0)
+    task = FineTuning(open_backbone(str(files / "vit")), CPU, 1e-3, identity, liveness)
+    *split, attacks = task.draw(0, 0)
+    whole = Part(*map(torch.cat, zip(*split, strict=True)))
+    totals = [sum(sum(task.losses(part).values()) for part in (*parts, attacks)) for parts in (split, [whole])]
+    assert len(split) == 3
+    torch.testing.assert_close(*totals)
+
+
+def test_what_descends_from_the_bundled_weights_keeps_their_terms(recognizer, tmp_path):
+    save_unified(open_backbone(None), tmp_path / "vit.safetensors")
+    model = open_backbone(str(tmp_path / "vit.safetensors")).with_new_branches("mlp", (4, 5), seed=0)
+    assert model.terms == recognizer.bundle.manifest.licence
 
 
 def test_arcface_adds_the_papers_margin_to_the_angle():
@@ -169,7 +202,7 @@ def test_arcface_pulls_people_apart(files, faces, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["mlp", "cnn"])
-def test_fitting_branches_leaves_every_embedding_bit_identical(files, faces, tmp_path, kind):
+def test_fitting_branches_leaves_every_embedding_bit_identical(files, tmp_path, kind):
     start = open_backbone(str(files / "vit"))
     model = start.with_new_branches(kind, (4, 5), seed=0)
     data = LivenessData([load_crops(files / "liveness.npz")], 2.2, 32, CPU)
@@ -183,7 +216,7 @@ def test_fitting_branches_leaves_every_embedding_bit_identical(files, faces, tmp
     heads = [Head(branch, tap) for tap, branch in enumerate(model.branches["wide"])]
     fit_heads(heads, lambda images: model.patches(images, (4, 5)), data, 512, tmp_path / "heads", "test", seed=0)
     assert loss() < untrained - 0.01
-    assert torch.equal(faces.read(model.embed, 32, "Faces"), faces.read(start.embed, 32, "Faces"))
+    assert torch.equal(model.embed(crops), start.embed(crops))
 
 
 @pytest.mark.parametrize(
@@ -258,7 +291,7 @@ def test_refit_makes_a_bundle_that_runs_a_door(files, portraits, liveness_folder
     recognizer = facegate.Recognizer(tmp_path / "model", "cpu")
     manifest = recognizer.bundle.manifest
     assert (manifest.architecture["branch"], manifest.architecture["blocks"]) == ("cnn", [3])
-    assert manifest.licence.startswith("Mine. Detector: Research")
+    assert manifest.licence.startswith("Mine. Research")
     assert 0 < recognizer.bundle.liveness.threshold <= 1
     assert recognizer.analyze(collins)[0].embedding @ recognizer.analyze(collins)[0].embedding == pytest.approx(1)
     assert recognizer.bundle.match.visit_threshold(100, 1e-4) >= recognizer.bundle.match.verify_threshold

@@ -14,7 +14,7 @@ from facegate_export.calibration.liveness import require_frames
 from facegate_export.calibration.matching import require_enough
 from facegate_export.calibration.thresholds import Validation, set_thresholds
 from facegate_export.data.files import pictures
-from facegate_export.data.loading import Identities, load_crops
+from facegate_export.data.loading import Identities, load_liveness
 from facegate_export.evaluation.embedders import Embedder
 from facegate_export.evaluation.identities import one_to_one, read_people
 from facegate_export.graphs.export import export_bundle, move_into_place, require_new_folder
@@ -40,20 +40,19 @@ class Refit:
         self.validation, self.device, self.backend, self.seed = validation, device, backend, seed
         bundled = Recognizer(backend=backend)
         self.detector = load_detector(bundled.bundle, detector)
-        self.detector_terms = "" if detector else f" Detector: {bundled.bundle.manifest.licence}"
         self.identities = Identities(validation.identities, bundled)
         require_enough(self.identities)
         for paths in (validation.live, validation.attack):
             require_frames(paths, bundled)
 
-    def require_strength(self, model: UnifiedViT, least: float) -> None:
+    def require_strength(self, model: UnifiedViT) -> None:
         geometry = Geometry(size=model.architecture.size, fields=(1.0,))
         embedder = Embedder(TorchRunner(model.to(self.device).embed, self.device), geometry)
         people = read_people(self.identities, self.identities.validation[:_TRIAL_PEOPLE], embedder)
         scores = one_to_one(people)
         accepted = 1 - scores.false_reject_rate(scores.threshold(_TRIAL_FALSE_ACCEPT_RATE))
         finding = f"TAR at FAR 1e-3 is {accepted:.1%} on {len(people)} validation people"
-        if accepted < least:
+        if accepted < (least := self.validation.min_accept_rate):
             raise ModelError(
                 f"this backbone is too weak for a door: its {finding}, and {least:.0%} is needed. "
                 "Train it on faces first, with `facegate-export train distil` or `train arcface`"
@@ -61,7 +60,7 @@ class Refit:
         report(f"The backbone's {finding}.")
 
     def fit_branches(self, model: UnifiedViT, liveness: Sequence[Path], samples: int) -> None:
-        architecture, sources = model.architecture, [load_crops(path) for path in liveness]
+        architecture, sources = model.architecture, [load_liveness(path, model.architecture.size) for path in liveness]
         views = {
             view: LivenessData(sources, field, architecture.size, self.device)
             for view, field in architecture.views.items()
@@ -82,7 +81,7 @@ class Refit:
         shutil.rmtree(folder, ignore_errors=True)
         report("Exporting")
         photos = pictures([*self.validation.live, *self.validation.attack])
-        terms = (licence or _OWN_TERMS) + self.detector_terms
+        terms = " ".join(dict.fromkeys(filter(None, (licence or _OWN_TERMS, model.terms, self.detector.terms))))
         for agreement in export_bundle(folder, model.cpu().eval(), self.detector, photos, terms):
             report(str(agreement))
         set_thresholds(Recognizer(folder, self.backend), self.validation)

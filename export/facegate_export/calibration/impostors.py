@@ -32,11 +32,6 @@ class Scores:
     def genuine(self) -> np.ndarray:
         return np.concatenate(self.genuine_by_person)
 
-    @property
-    def has_enough_people(self) -> bool:
-        """To fit a curve to."""
-        return math.comb(len(self.genuine_by_person), 2) >= _WITNESSES / RATES[2]
-
     def threshold(self, false_match_rate: float) -> float:
         return float(_EDGES[(self.impostor_rates <= false_match_rate).argmax()])
 
@@ -45,6 +40,11 @@ class Scores:
 
     def false_reject_rate(self, threshold: float) -> float:
         return float((self.genuine < threshold).mean())
+
+
+def are_enough(people: int) -> bool:
+    """To fit a curve to."""
+    return math.comb(people, 2) >= _WITNESSES / RATES[2]
 
 
 def compare(people: People, enrolled: int, probed: int) -> Scores | None:

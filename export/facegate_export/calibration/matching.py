@@ -9,7 +9,7 @@ from rich.table import Table
 from facegate.errors import InputError
 from facegate.identity.recognizer import Recognizer
 from facegate.manifest import JunkCalibration, MatchCalibration, rate_per_comparison
-from facegate_export.calibration.impostors import People, Scores, compare, fit_curve
+from facegate_export.calibration.impostors import People, Scores, are_enough, compare, fit_curve
 from facegate_export.calibration.junk import junk_centres
 from facegate_export.data.loading import Identities
 from facegate_export.progress import progress
@@ -17,6 +17,7 @@ from facegate_export.progress import progress
 MIN_PEOPLE = 100
 # Faces enrolled, and faces in the probe. Averaging raises impostors' scores too, so larger sets need more.
 _SET_SIZES = ((1, 1), (3, 1), (8, 1), (8, 5))
+_NEEDS = f"calibration needs about {MIN_PEOPLE} people with {2 * _SET_SIZES[-1][0]} faces each"
 _POOREST_SHARE = 0.01  # of real faces, given up to keep junk out
 _SPOILED_FACES = 100
 _GALLERY_SIZES = (1, 100, 10_000)
@@ -46,6 +47,9 @@ def embed_people(identities: Identities, recognizer: Recognizer) -> Halves:
 def require_enough(identities: Identities) -> None:
     if (count := len(identities.names)) < MIN_PEOPLE:
         raise InputError(f"{identities.path}: calibration needs at least {MIN_PEOPLE} people, found {count}")
+    wanted = 2 * _SET_SIZES[-1][0]
+    if not are_enough(sum(identities.most_faces(name) >= wanted - 1 for name in identities.validation)):
+        raise InputError(f"{identities.path}: {_NEEDS}")
 
 
 def calibrate_match(validation: People, junk: np.ndarray, false_match_rate: float, source: str) -> MatchCalibration:
@@ -53,9 +57,7 @@ def calibrate_match(validation: People, junk: np.ndarray, false_match_rate: floa
     min_quality = round(float(np.quantile(qualities, _POOREST_SHARE)), 4) if qualities else 0.0
     comparisons = _comparisons(validation, min_quality)
     if _SET_SIZES[-1] not in comparisons:
-        raise InputError(
-            f"{source}: calibration needs about {MIN_PEOPLE} people with {2 * _SET_SIZES[-1][0]} faces each"
-        )
+        raise InputError(f"{source}: {_NEEDS}")
     likeness = [(junk @ face.embedding).max() for faces in validation for face in faces]
     return MatchCalibration(
         data=f"{source}, validation half: {len(qualities)} faces of {len(validation)} people",
@@ -103,4 +105,4 @@ def match_report(match: MatchCalibration, test: People) -> Table:
 def _comparisons(people: People, min_quality: float) -> dict[tuple[int, int], Scores]:
     usable = [[face for face in faces if face.quality >= min_quality] for faces in people]
     compared = {sizes: compare(usable, *sizes) for sizes in _SET_SIZES}
-    return {sizes: scores for sizes, scores in compared.items() if scores and scores.has_enough_people}
+    return {sizes: scores for sizes, scores in compared.items() if scores and are_enough(len(scores.genuine_by_person))}

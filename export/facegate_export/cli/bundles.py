@@ -46,7 +46,7 @@ def refit(
     block: Annotated[list[int] | None, typer.Option(min=1, help="A block with a branch. Default: 4 and 5.")] = None,
     samples: Annotated[int, typer.Option(min=64, help="Crops of each view whose tokens are kept in memory.")] = 9600,
     min_accept_rate: Annotated[
-        float, typer.Option(min=0, max=1, help="Refuse a backbone whose TAR at FAR 1e-3 is lower.")
+        float, typer.Option(min=0, max=1, help="Refuse a lower TAR at FAR 1e-3, or share of live frames passed.")
     ] = 0.6,
     false_match_rate: FalseMatchRateOption = 1e-4,
     size: SizeOption = None,
@@ -62,8 +62,10 @@ def refit(
     from facegate_export.refit import Refit
 
     model = open_backbone(backbone, size, depth).with_new_branches(branch.value, sorted(set(block or (4, 5))), seed)
-    job = Refit(out, Validation(identities, false_match_rate, live, attack), detector, where, backend, seed)
-    job.require_strength(model, min_accept_rate)
+    job = Refit(
+        out, Validation(identities, false_match_rate, live, attack, min_accept_rate), detector, where, backend, seed
+    )
+    job.require_strength(model)
     job.fit_branches(model, liveness, samples)
     typer.echo(f"wrote {out}, fingerprint {job.write_bundle(model, licence).manifest.fingerprint}")
 

@@ -45,7 +45,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Measure a bundle's error rates through the SDK."""
-    from facegate_export.evaluation.report import write_report
+    from facegate_export.evaluation.report import require_writable, write_report
     from facegate_export.evaluation.suite import Suite
 
     if not (pairs or identities or liveness or detection):
@@ -69,7 +69,7 @@ def evaluate(
     shell.print_backend(recognizer)
     about = {"model": teacher.name if teacher else recognizer.fingerprint, "backend": str(recognizer.backend)}
     if out:
-        write_report(out, [], **about)  # an unwritable folder should fail before the work
+        require_writable(out)
     sections = []
     for section in suite.run():
         sections.append(section)
@@ -108,6 +108,8 @@ def paper(
     from facegate_export.paper.tables import publish
 
     start, other = open_backbone(backbone, size), open_backbone(compare) if compare else None
-    data = StudyData.load(faces, liveness, pairs, Limits(max_people, max_pairs), where)
+    if other and other.architecture.size != start.architecture.size:
+        raise InputError(f"--compare takes {other.architecture.size} px crops: give --backbone the same --size")
+    data = StudyData.load(faces, liveness, pairs, Limits(max_people, max_pairs), start.architecture.size, where)
     typer.echo(f"Data: {data}")
     publish(Study(data, Scale(batch, steps, samples), out, where, seed).run(start, other), out)

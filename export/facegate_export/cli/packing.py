@@ -17,13 +17,14 @@ OutOption = Annotated[Path, typer.Option(help="The pack to write (.npz).")]
 def faces(
     folder: Annotated[Path, typer.Argument(help="Pictures and videos, in any layout that training takes.")],
     out: OutOption,
+    size: Annotated[int, typer.Option(min=32, max=224, help="The input size of the model to train.")] = 112,
 ) -> None:
     """Detect, align and pack the faces in a folder, with the labels that its layout gives."""
     from facegate_export.data.loading import load_crops
     from facegate_export.data.packs import write_pack
 
     _require_new(out)
-    write_pack(out, crops := load_crops(folder))
+    write_pack(out, crops := load_crops(folder, size))
     typer.echo(f"wrote {out}: {len(crops):,} crops")
 
 

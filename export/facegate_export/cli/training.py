@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from facegate.cli import shell
+from facegate.errors import InputError
 from facegate_export.cli.options import (
     BACKBONE_HELP,
     DepthOption,
@@ -44,6 +45,7 @@ def distil(
 ) -> None:
     """Teach the ViT another recogniser's embeddings."""
     where = training_device(device)
+    from facegate.vision.alignment import ARCFACE_SIZE
     from facegate_export.data.loading import load_all
     from facegate_export.data.packs import in_view
     from facegate_export.models.backbones import open_backbone
@@ -51,11 +53,21 @@ def distil(
     from facegate_export.training.loop import Plan, train
     from facegate_export.training.teachers import Teacher
 
-    plan = Plan(out, steps, minutes, seed)
+    plan = Plan(_checkpoint(out), steps, minutes, seed)
     given = _given(batch=batch, learning_rate=learning_rate, frozen_blocks=frozen_blocks)
     settings = dataclasses.replace(DEFAULTS[where.type], **given)
     student, tutor = open_backbone(init, size, depth), Teacher(teacher, where)
-    train(Distillation(student, tutor, in_view(load_all(faces)), settings, where, seed), plan)
+    train(
+        Distillation(
+            student,
+            tutor,
+            in_view(load_all(faces, max(ARCFACE_SIZE, student.architecture.size))),
+            settings,
+            where,
+            seed,
+        ),
+        plan,
+    )
     _finish(out)
 
 
@@ -80,8 +92,8 @@ def arcface(
     from facegate_export.training.fine_tuning import FineTuning, IdentityLesson
     from facegate_export.training.loop import Plan, train
 
-    plan, model = Plan(out, steps, minutes, seed), open_backbone(init, size, depth)
-    identity = IdentityLesson(load_all(faces), batch, where, seed)
+    plan, model = Plan(_checkpoint(out), steps, minutes, seed), open_backbone(init, size, depth)
+    identity = IdentityLesson(load_all(faces, model.architecture.size), model.architecture.size, batch, where, seed)
     train(FineTuning(model, where, learning_rate, identity), plan)
     _finish(out)
 
@@ -104,7 +116,6 @@ def detector(
     """Train the face detector."""
     where = training_device(device)
     from facegate.bundle import Bundle
-    from facegate.errors import InputError
     from facegate_export.detection.scenes import read_scenes
     from facegate_export.detection.training import DEFAULTS, DetectorTraining, new_detector
     from facegate_export.models.checkpoints import load_detector
@@ -112,11 +123,17 @@ def detector(
 
     if init and from_scratch:
         raise InputError("give --init or --from-scratch, not both")
-    plan = Plan(out, steps, minutes, seed)
+    plan = Plan(_checkpoint(out), steps, minutes, seed)
     settings = dataclasses.replace(DEFAULTS[where.type], **_given(batch=batch, learning_rate=learning_rate))
     model = new_detector(seed) if from_scratch else load_detector(Bundle.open(), init)
     train(DetectorTraining(model, [scene for pack in packs for scene in read_scenes(pack)], settings, where), plan)
     typer.echo(f"wrote {out}; `facegate-export onnx --detector {out} --out FOLDER` makes a bundle of it")
+
+
+def _checkpoint(out: Path) -> Path:
+    if out.suffix != ".safetensors":
+        raise InputError(f"--out must end in .safetensors, got {out}")
+    return out
 
 
 def _given(**options: float | None) -> dict[str, Any]:

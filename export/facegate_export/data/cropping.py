@@ -13,8 +13,9 @@ from facegate.images import read_image
 from facegate.vision import boxes
 from facegate.vision.alignment import ARCFACE_SIZE, portrait
 from facegate.vision.detector import SMALLEST_FACE, Detection, Detector
+from facegate_export.data.files import skipping_unreadable
 from facegate_export.data.packs import Crop, encode
-from facegate_export.data.samples import Sample
+from facegate_export.data.samples import Labels, Sample
 
 WIDE_FIELD = 2.2
 FACE_QUALITY, LIVENESS_QUALITY = 76, 88  # of WebP; liveness needs the texture
@@ -29,19 +30,25 @@ def subject(faces: list[Detection], pixels: np.ndarray) -> Detection | None:
     return faces[int((boxes.size(edges) - 1.5 * offsets).argmax())]
 
 
-def cut_crops(samples: Iterable[Sample], fields: tuple[float, ...], quality: int) -> Iterator[list[Crop]]:
-    """For each sample, its subject in every field of view; nothing if no face is found."""
+def cut_crops(
+    samples: Iterable[Sample], fields: tuple[float, ...], quality: int, size: int = ARCFACE_SIZE
+) -> Iterator[list[Crop]]:
+    """For each sample, its subject in every field of view; nothing if it is unreadable or has no face."""
     graph = detector_graph(Bundle.open())
     detector = Detector(CpuRunner(graph.files.cpu, graph))
 
     def crops(sample: Sample) -> list[Crop]:
-        pixels = read_image(sample.image)
+        with skipping_unreadable():
+            return crops_of(read_image(sample.image), sample.labels)
+        return []
+
+    def crops_of(pixels: np.ndarray, labels: Labels) -> list[Crop]:
         # Most subjects are large, and a search for large faces is several times faster.
         faces = detector.detect(pixels, max(SMALLEST_FACE, min(pixels.shape[:2]) / 5)) or detector.detect(pixels)
         if (face := subject(faces, pixels)) is None:
             return []
-        views = {field: portrait(pixels, face.landmarks, ARCFACE_SIZE, field) for field in fields}
-        return [Crop(encode(view, quality), sample.labels, field) for field, view in views.items()]
+        views = {field: portrait(pixels, face.landmarks, size, field) for field in fields}
+        return [Crop(encode(view, quality), labels, field) for field, view in views.items()]
 
     remaining = iter(samples)
     with ThreadPoolExecutor(usable_cores()) as pool:

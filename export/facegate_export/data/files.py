@@ -1,6 +1,7 @@
 """Pictures, videos and text files as people keep them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from facegate.errors import InputError, one_line
 from facegate.images import ImageLike, image_files, read_image
 from facegate.sources.capture import VIDEO_SUFFIXES, open_source
+from facegate_export.progress import report
 
 FRAMES_PER_VIDEO = 10
 
@@ -57,6 +59,15 @@ def stills(file: Path) -> Sequence[ImageLike]:
         if len(kept) == 4 * FRAMES_PER_VIDEO:
             kept, stride = kept[::2], 2 * stride
     return [kept[index] for index in np.unique(np.linspace(0, len(kept) - 1, FRAMES_PER_VIDEO).round().astype(int))]
+
+
+@contextmanager
+def skipping_unreadable() -> Iterator[None]:
+    """One broken file among thousands to train on is named and left out."""
+    try:
+        yield
+    except InputError as error:
+        report(f"left out {error}")
 
 
 def _entries(folder: Path) -> list[Path]:

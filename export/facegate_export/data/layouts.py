@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Literal
 
 from facegate.errors import InputError
-from facegate_export.data.files import is_video, media_files, read_text, stills, subfolders
+from facegate_export.data.files import is_video, media_files, read_text, skipping_unreadable, stills, subfolders
 from facegate_export.data.samples import ANY_ATTACK, LIVE, Labels, Sample
 
 Split = Literal["train", "test"]
 Listing = list[tuple[Path, Labels]]
 
+_LIVENESS_NAMES = ("live", "real", "attack", "attacks", "spoof", "fake")
 _CELEBA_SPOOF_TYPE, _CELEBA_SPOOF_IS_ATTACK = 40, 43  # places among a picture's 44 labels
 _CELEBA_SPOOF_TYPES = (
     *(ANY_ATTACK, "photo", "poster", "A4", "face mask", "upper body mask"),
@@ -19,12 +21,16 @@ _CELEBA_SPOOF_TYPES = (
 )
 
 
-def samples(listing: Listing) -> Iterator[Sample]:
-    return (Sample(image, labels) for file, labels in listing for image in stills(file))
+def samples(listing: Listing, skip_unreadable: bool = False) -> Iterator[Sample]:
+    for file, labels in listing:
+        with skipping_unreadable() if skip_unreadable else nullcontext():
+            yield from (Sample(image, labels) for image in stills(file))
 
 
 def list_people(root: Path) -> Listing:
     """A folder per person. Files beside those folders are of nobody in particular."""
+    if suspect := next((folder for folder in subfolders(root) if folder.name.lower() in _LIVENESS_NAMES), None):
+        raise InputError(f"{suspect} would count as a person: liveness data needs the folders live/ and attack/")
     listing = []
     for file in media_files(root):
         parts = file.relative_to(root).parts
@@ -57,9 +63,9 @@ def _live_and_attack(root: Path) -> Listing:
             folders = file.relative_to(side).parts[:-1]
             typed = side is attack and bool(folders) and folders[0] not in people
             kind = LIVE if side is live else folders[0] if typed else ANY_ATTACK
+            named = [name for name in folders if name in people] or folders[typed:]
             # With no person to go by, the frames of one recording at least stay together.
-            recording = file if is_video(file) or len(folders) == typed else file.parent
-            person = next((name for name in folders if name in people), recording.relative_to(root).as_posix())
+            person = named[0] if named else (file if is_video(file) else file.parent).relative_to(root).as_posix()
             listing.append((file, Labels(person, kind)))
     return listing
 

@@ -9,39 +9,52 @@ import numpy as np
 from facegate.errors import InputError
 from facegate.identity.recognizer import Recognizer
 from facegate.images import read_image
-from facegate.vision.alignment import portrait
+from facegate.vision.alignment import ARCFACE_SIZE, portrait
 from facegate_export.data import layouts
 from facegate_export.data.cropping import FACE_QUALITY, LIVENESS_QUALITY, WIDE_FIELD, cut_crops, subject
-from facegate_export.data.files import media_files, stills, subfolders
-from facegate_export.data.packs import Crop, by_person, read_pack
+from facegate_export.data.files import FRAMES_PER_VIDEO, is_video, media_files, stills, subfolders
+from facegate_export.data.packs import Crop, by_person, in_view, read_pack
 from facegate_export.data.samples import Sample
 from facegate_export.progress import progress, report
 
 MAX_PEOPLE, MAX_FACES_EACH = 4000, 40
 
 
-def load_crops(path: Path) -> list[Crop]:
-    """Liveness data gets both views."""
+def load_crops(path: Path, size: int = ARCFACE_SIZE) -> list[Crop]:
+    """A folder's faces are cut for a model of this input `size`, and in both views if it holds liveness data."""
+    if path.is_dir() and layouts.is_liveness_layout(path):
+        return load_liveness(path, size)
     if not path.is_dir():
         return read_pack(path)
-    if layouts.is_liveness_layout(path):
-        listing = layouts.list_liveness(path, "train")
-        return crop_all(layouts.samples(listing), str(path), (1.0, WIDE_FIELD), LIVENESS_QUALITY)
-    return crop_all(layouts.samples(layouts.list_people(path)), str(path), (1.0,), FACE_QUALITY)
+    samples = layouts.samples(layouts.list_people(path), skip_unreadable=True)
+    return crop_all(samples, str(path), (1.0,), FACE_QUALITY, size)
 
 
-def load_all(paths: Sequence[Path]) -> list[Crop]:
-    """People of different sources are different people, even under one name."""
-    crops = []
-    for index, path in enumerate(paths):
-        for crop in load_crops(path):
-            identity = crop.labels.identity and f"{index}/{crop.labels.identity}"
-            crops.append(Crop(crop.encoded, crop.labels._replace(identity=identity), crop.field))
+def load_liveness(path: Path, size: int = ARCFACE_SIZE) -> list[Crop]:
+    if path.is_dir():
+        samples = layouts.samples(layouts.list_liveness(path, "train"), skip_unreadable=True)
+        crops = crop_all(samples, str(path), (1.0, WIDE_FIELD), LIVENESS_QUALITY, size)
+    else:
+        crops = read_pack(path)
+    live = [crop.live for crop in in_view(crops)]
+    report(f"{path}: {sum(live):,} live faces and {live.count(False):,} attacks")
     return crops
 
 
-def crop_all(samples: Iterable[Sample], name: str, fields: tuple[float, ...], quality: int) -> list[Crop]:
-    found = list(progress(cut_crops(samples, fields, quality), name))
+def load_all(paths: Sequence[Path], size: int = ARCFACE_SIZE) -> list[Crop]:
+    """People of different sources are different people, even under one name."""
+    return [crop for index, path in enumerate(paths) for crop in from_source(load_crops(path, size), index)]
+
+
+def from_source(crops: Iterable[Crop], source: int) -> list[Crop]:
+    renamed = ((crop, crop.labels.identity and f"{source}/{crop.labels.identity}") for crop in crops)
+    return [Crop(crop.encoded, crop.labels._replace(identity=name), crop.field) for crop, name in renamed]
+
+
+def crop_all(
+    samples: Iterable[Sample], name: str, fields: tuple[float, ...], quality: int, size: int = ARCFACE_SIZE
+) -> list[Crop]:
+    found = list(progress(cut_crops(samples, fields, quality, size), name))
     if not any(found):
         raise InputError(f"{name}: no face was found")
     report(f"{name}: a face in {sum(map(bool, found)):,} of {len(found):,} pictures")
@@ -57,6 +70,12 @@ class Identities:
         everyone = [folder.name for folder in subfolders(path)] if self._packed is None else self._packed
         self.names = sorted(everyone)[:MAX_PEOPLE]
         self.validation, self.test = self.names[0::2], self.names[1::2]
+
+    def most_faces(self, name: str) -> int:
+        """Without reading any picture."""
+        if self._packed is not None:
+            return len(self._packed[name])
+        return sum(FRAMES_PER_VIDEO if is_video(file) else 1 for file in media_files(self.path / name))
 
     def portraits(self, name: str) -> list[np.ndarray]:
         if self._packed is not None:

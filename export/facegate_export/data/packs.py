@@ -4,8 +4,10 @@ A pack is an .npz. `data` holds the encoded portraits end to end and `ends` wher
 hold the labels, and each portrait's `field`: 1 for the face view, more for a wide one.
 """
 
+import hashlib
 import io
 import zipfile
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +45,7 @@ def encode(bgr: np.ndarray, quality: int) -> bytes:
 def write_arrays(path: Path, blobs: Sequence[bytes], **columns: np.ndarray) -> None:
     file = io.BytesIO()
     data, ends = np.frombuffer(b"".join(blobs), np.uint8), np.cumsum([len(blob) for blob in blobs])
-    np.savez_compressed(file, allow_pickle=False, data=data, ends=ends, **columns)
+    np.savez_compressed(file, data=data, ends=ends, **columns)  # type: ignore[arg-type]
     try:
         write_atomically(path, file.getvalue())
     except OSError as error:
@@ -57,7 +59,7 @@ def read_arrays(path: Path) -> tuple[list[bytes], dict[str, np.ndarray]]:
         return [blob.tobytes() for blob in np.split(columns.pop("data"), columns.pop("ends")[:-1])], columns
     except OSError as error:
         raise InputError(f"{path}: {one_line(error)}") from None
-    except (ValueError, KeyError, AttributeError, EOFError, zipfile.BadZipFile):
+    except (ValueError, KeyError, AttributeError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path}: not a folder or a pack made by `facegate-export pack`") from None
 
 
@@ -73,6 +75,18 @@ def read_pack(path: Path) -> list[Crop]:
     labels = [columns.get(name, np.full(len(blobs), "")).astype(str).tolist() for name in Labels._fields]
     fields = columns.get("field", np.ones(len(blobs))).tolist()
     return list(map(Crop, blobs, map(Labels, *labels), fields))
+
+
+def content_digest(parts: Iterable[bytes]) -> str:
+    """So that a run is not resumed on other data."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:12]
+
+
+def describe(crops: Sequence[Crop]) -> str:
+    return f"{len(crops)} crops {content_digest(crop.encoded + repr(crop.labels).encode() for crop in crops)}"
 
 
 def in_view(crops: Iterable[Crop], field: float = 1.0) -> list[Crop]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+from facegate.errors import InputError, one_line
 from facegate.files import write_atomically
 from facegate_export.data.clones import Snapshot
 from facegate_export.data.cropping import FACE_QUALITY, LIVENESS_QUALITY, WIDE_FIELD
@@ -37,6 +38,7 @@ class Published:
     every: int = 1
     fields: tuple[float, ...] = (1.0,)
     quality: int = FACE_QUALITY
+    as_pictures: bool = False  # in live/ and attack/ folders, for `evaluate`
 
     def samples(self, clones: Path) -> Iterator[Sample]:
         listing = self.snapshot.listing(clones, self.pattern)
@@ -141,16 +143,31 @@ PACKS = {
         Snapshot("jcallahan4/facial_recognition", "ef72368"), r"faces94/\w+/([^/]+)/.*jpg$", _person, 7
     ),
     "liveness/fairface": _whole(Snapshot("daryataratynova/fairface_deepface", "b56aa8fa"), r"margin125.*jpg$", every=2),
-    "held_out/celeba_spoof": _tight(*_CELEBA_SPOOF, partial(_celeba_spoof, True)),
+    "held_out/celeba_spoof": Published(*_CELEBA_SPOOF, partial(_celeba_spoof, True), as_pictures=True),
     "held_out/identities": Published(Snapshot("Trung-Jeager-2019/validation", "62fff51"), r"(\d+)\.jpg$", _celeba),
 }
 
 
 def build_packs(names: Sequence[str], clones: Path, out: Path) -> None:
     """Skips those that exist, so that it can be run again after a kill."""
-    missing = {name: PACKS[name] for name in names if not (out / f"{name}.npz").exists()}
-    samples = {name: source.samples(clones) for name, source in missing.items()}  # a missing clone fails first
-    if "held_out/identities" in names:
-        write_atomically(out / "held_out" / "groups.csv", _celeba_groups(clones).encode())
-    for name, source in missing.items():
-        write_pack(out / f"{name}.npz", crop_all(samples[name], name, source.fields, source.quality))
+    targets = {name: out / (name if PACKS[name].as_pictures else f"{name}.npz") for name in names}
+    samples = {name: PACKS[name].samples(clones) for name in names if not targets[name].exists()}
+    try:
+        if "held_out/identities" in names:
+            write_atomically(out / "held_out" / "groups.csv", _celeba_groups(clones).encode())
+        for name, found in samples.items():
+            if PACKS[name].as_pictures:
+                _write_pictures(targets[name], found)
+            else:
+                write_pack(targets[name], crop_all(found, name, PACKS[name].fields, PACKS[name].quality))
+    except OSError as error:
+        raise InputError(f"{out}: {one_line(error)}") from None
+
+
+def _write_pictures(folder: Path, samples: Iterator[Sample]) -> None:
+    partial_folder = folder.with_suffix(".partial")
+    for number, sample in enumerate(samples):
+        assert isinstance(sample.image, bytes)
+        side = "live" if sample.labels.attack == LIVE else f"attack/{sample.labels.attack}"
+        write_atomically(partial_folder / side / sample.labels.identity / f"{number}.jpg", sample.image)
+    partial_folder.rename(folder)

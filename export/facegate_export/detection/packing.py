@@ -14,13 +14,14 @@ from facegate.images import read_image
 from facegate.vision import boxes
 from facegate.vision.alignment import Similarity, warp
 from facegate.vision.cells import BOX, SCORE
-from facegate_export.data.files import is_video, media_files
+from facegate_export.data.files import is_video, media_files, skipping_unreadable
 from facegate_export.data.packs import encode
 from facegate_export.detection.labeller import Labeller
 from facegate_export.detection.scenes import (
     BACKGROUND,
     PORTRAIT,
     SCENE,
+    TRAINING_KINDS,
     TRUST,
     VALID,
     Scene,
@@ -58,11 +59,19 @@ def build_scenes(
                 raise InputError(f"{folder}: not a folder of pictures")
             jobs += [partial(make, file) for file in random.Random(0).sample(files, min(limit, len(files)))]
     with ThreadPoolExecutor(usable_cores()) as pool:
-        made = [scene for part in progress(pool.map(lambda job: job(), jobs), "Labelling", len(jobs)) for scene in part]
-    training, test = ([scene for scene in made if (scene.kind in _QUALITY) == trained] for trained in (True, False))
+        made = [scene for part in progress(pool.map(_run, jobs), "Labelling", len(jobs)) for scene in part]
+    training, test = (
+        [scene for scene in made if (scene.kind in TRAINING_KINDS) == trained] for trained in (True, False)
+    )
     if not (test and any(scene.faces[:, VALID].any() for scene in training)):
         raise InputError(f"{box_file}: too few pictures with a face of 16 px or more, for both training and test")
     return training, test
+
+
+def _run(job: Callable[[], list[Scene]]) -> list[Scene]:
+    with skipping_unreadable():
+        return job()
+    return []
 
 
 class _Maker:
@@ -86,7 +95,7 @@ class _Maker:
     def tests(self, annotated: Annotated) -> list[Scene]:
         pixels, chance = read_image(annotated.path), random.Random(annotated.path.name)
         faces = self._faces(pixels, annotated, ~annotated.invalid)
-        made, sizes = [self._whole("scenes", pixels, faces)], boxes.size(faces[:, BOX]) * (faces[:, TRUST] > 0)
+        made, sizes = [self._whole("whole", pixels, faces)], boxes.size(faces[:, BOX]) * (faces[:, TRUST] > 0)
         for kind, (least, shown, roll) in _FRAMINGS.items():
             if sizes.max(initial=0) >= least:
                 place = (160 + chance.uniform(-40, 40), 120 + chance.uniform(-20, 20))
@@ -137,6 +146,6 @@ class _Maker:
         faces = moved(faces, transform)
         shown = boxes.intersection(np.array([0, 0, width, height]), faces[:, BOX])
         faces[shown < 0.65 * np.minimum(boxes.area(faces[:, BOX]), width * height), VALID] = 0
-        if kind in _QUALITY:
+        if kind in TRAINING_KINDS:
             return Scene(kind, encoded, faces[shown > 0])
         return Scene(kind, encoded, faces[shown > 0], self.labeller.detect(read_image(encoded), 0.05))

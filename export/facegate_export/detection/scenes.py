@@ -18,7 +18,8 @@ from facegate_export.data.packs import read_arrays, write_arrays
 TRUST = 14  # in the landmarks, from 0 (none known) to 1
 VALID = 15  # 1 for a face to find; 0 for a region that counts neither as a face nor as background
 FACE_COLUMNS, DETECTION_COLUMNS = 16, 15
-SCENE, PORTRAIT, BACKGROUND = "scene", "portrait", "background"  # the kinds of training picture
+SCENE, PORTRAIT, BACKGROUND = "scene", "portrait", "background"
+TRAINING_KINDS = {SCENE, PORTRAIT, BACKGROUND}  # a test picture's kind is its framing
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,15 +15,17 @@ from torch import Tensor, nn
 from facegate.backends.cpu import usable_cores
 from facegate.vision import boxes, cells
 from facegate.vision.cells import BOX
+from facegate_export.data.packs import content_digest
 from facegate_export.detection.losses import Targets, assign, detection_losses
 from facegate_export.detection.scenes import PORTRAIT, Scene
 from facegate_export.detection.views import Views
-from facegate_export.models.checkpoints import digest, save_weights
+from facegate_export.models.checkpoints import digest, save_detector
 from facegate_export.models.detector import FaceDetector
 from facegate_export.progress import progress as shown
 from facegate_export.training.augment.optics import cheap_camera, hard_light
 from facegate_export.training.loop import Task
 from facegate_export.training.muon import Muon
+from facegate_export.training.portraits import to_rgb
 
 # Height, width and share of the batch. Large frames teach the network to work far from any border.
 _FRAMES = ((160, 192, 1.4), (192, 256, 0.9), (160, 192, 1.4), (256, 320, 0.6), (192, 256, 0.9), (320, 384, 0.4))
@@ -59,7 +61,8 @@ class DetectorTraining(Task[tuple[Tensor, Targets]]):
 
     def __init__(self, model: FaceDetector, scenes: Sequence[Scene], settings: Settings, device: torch.device) -> None:
         super().__init__()
-        self.recipe = f"detector on {len(scenes)} pictures, {settings}, from {digest(model)}"
+        data = content_digest(scene.encoded + scene.faces.tobytes() for scene in scenes)
+        self.recipe = f"detector on {len(scenes)} pictures {data}, {settings}, from {digest(model)}"
         self.model = model.train().to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
         self.views, self.settings, self.device, self.stage = Views(scenes), settings, device, 0
@@ -83,7 +86,7 @@ class DetectorTraining(Task[tuple[Tensor, Targets]]):
         with ThreadPoolExecutor(usable_cores()) as pool:
             drawn = zip(*pool.map(partial(self.views.draw, height, width), seeds), strict=True)
         pixels, faces, visible = (torch.from_numpy(np.stack(part)).to(self.device) for part in drawn)
-        images = cheap_camera(hard_light(_rgb(pixels).contiguous() / 255), max_blur=2.5).mul_(255).round_()
+        images = cheap_camera(hard_light(to_rgb(pixels) / 255), max_blur=2.5).mul_(255).round_()
         return [(images.contiguous(memory_format=torch.channels_last), assign(faces, visible, height, width))]
 
     def losses(self, part: tuple[Tensor, Targets]) -> dict[str, Tensor]:
@@ -97,7 +100,7 @@ class DetectorTraining(Task[tuple[Tensor, Targets]]):
                 mean.lerp_(current, min(1.0, 50 / steps_done))
 
     def save(self, path: Path) -> None:
-        save_weights(self.average, path)
+        save_detector(self.average, path)
 
     def get_extra_state(self) -> Any:
         return self.stage, torch.from_numpy(self.views.mistakes)
@@ -115,13 +118,9 @@ class DetectorTraining(Task[tuple[Tensor, Targets]]):
             scene = self.views.scenes[index]
             pixels = scene.pixels
             padded = np.pad(pixels, ((0, -pixels.shape[0] % 32), (0, -pixels.shape[1] % 32), (0, 0)))
-            logits, offsets = network(_rgb(torch.from_numpy(padded[None]).to(self.device)).float())
+            logits, offsets = network(to_rgb(torch.from_numpy(padded[None]).to(self.device)).float())
             rows = cells.candidates(logits[0].sigmoid().cpu().numpy(), offsets[0].cpu().numpy(), *padded.shape[:2])
             for row in cells.suppress(rows, 0.3):
                 if boxes.iou(row[BOX], scene.faces[:, BOX]).max(initial=0) < 0.05:
                     mistakes.append((index, *row[BOX]))
         return np.array(mistakes, float).reshape(-1, 5)
-
-
-def _rgb(pixels: Tensor) -> Tensor:
-    return pixels.flip(3).permute(0, 3, 1, 2)

@@ -1,7 +1,7 @@
 """Training frames: scenes zoomed, turned and partly covered, alone or four at a time."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +17,7 @@ from facegate_export.detection.scenes import (
     FACE_COLUMNS,
     PORTRAIT,
     SCENE,
+    TRAINING_KINDS,
     TRUST,
     VALID,
     Scene,
@@ -28,6 +29,7 @@ from facegate_export.detection.scenes import (
 
 MAX_FACES = 40
 _SMALLEST_FACE = 11
+_DECODED_PICTURES = 4096  # up to 0.9 MB each
 _SHARES = {SCENE: 0.55, PORTRAIT: 0.3, BACKGROUND: 0.15}
 _MOSAIC_SHARE, _MISTAKE_SHARE = 0.4, 0.12
 _MASK_COLOURS = ((230, 199, 153), (217, 173, 115), (235, 230, 230), (26, 20, 20), (168, 184, 115))  # BGR
@@ -45,11 +47,13 @@ class Views:
     """Each view is framed around a subject: a face, the middle of a background, or a false detection."""
 
     def __init__(self, scenes: Sequence[Scene]) -> None:
-        if strays := {scene.kind for scene in scenes} - set(_SHARES):
+        if strays := {scene.kind for scene in scenes} - TRAINING_KINDS:
             raise InputError(f"the pack holds test pictures ({', '.join(sorted(strays))}): train on train.npz")
         self.scenes = scenes
         self.mistakes = np.zeros((0, 5))  # a scene's number and a box
-        self._opaque = cache(lambda index: cv2.cvtColor(scenes[index].pixels, cv2.COLOR_BGR2BGRA))
+        self._opaque = lru_cache(_DECODED_PICTURES)(
+            lambda index: cv2.cvtColor(scenes[index].pixels, cv2.COLOR_BGR2BGRA)
+        )
         self._backdrops = [index for index, scene in enumerate(scenes) if not len(scene.faces)]
         self._subjects: list[tuple[int, int | None]] = []
         weights: list[float] = []

@@ -36,9 +36,8 @@ def evaluate_detection(scenes: Sequence[Scene], recognizer: Recognizer) -> Secti
         }
         largest = wanted & (sizes == (sizes * wanted).max(initial=0))
         if largest.any():
-            outcomes[scene.kind, "largest"] += [
-                (0, any(hit for _, hit in match_faces(found["reported"], truth, largest)))
-            ]
+            is_found = any(hit for _, hit in match_faces(found["reported"], truth, largest))
+            outcomes[scene.kind, "largest"].append((0, is_found))
         found["labeller"] = [(row[SCORE], row[BOX].clip(0, limits)) for row in scene.baseline]
         for name, detections in found.items():
             outcomes[scene.kind, name] += match_faces(detections, truth, wanted)

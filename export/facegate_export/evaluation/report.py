@@ -1,6 +1,7 @@
 """Results, as a table, JSON and plots."""
 
 import json
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 EVERYONE = "all"
+_PLOTTED_TASKS = ("pairs", "verification", "identification", "liveness")
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,18 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
     console.print(Text(title), table, soft_wrap=False)
 
 
+def require_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write here: {one_line(error)}") from None
+
+
 def write_report(folder: Path, sections: Sequence[Section], **about: str) -> None:
+    """In place of an earlier one."""
+    for task in _PLOTTED_TASKS:
+        (folder / f"det-{task}.png").unlink(missing_ok=True)
     results = [record for section in sections for record in section.records()]
     write_json(folder / "report.json", about | {"results": results})
     for section in (section for section in sections if section.curves):

@@ -9,7 +9,7 @@ from facegate_export.data.groups import read_groups
 from facegate_export.data.layouts import list_liveness
 from facegate_export.data.loading import Identities
 from facegate_export.data.pairs import read_pairs
-from facegate_export.detection.scenes import read_scenes
+from facegate_export.detection.scenes import TRAINING_KINDS, read_scenes
 from facegate_export.evaluation.detection import evaluate_detection
 from facegate_export.evaluation.embedders import Embedder
 from facegate_export.evaluation.identities import evaluate_identification, evaluate_verification, read_people
@@ -43,6 +43,8 @@ class Suite:
         self._add(names, measure)
 
     def add_liveness(self, path: Path, only: Sequence[str]) -> None:
+        if not path.is_dir():
+            raise InputError(f"{path}: liveness is evaluated on whole pictures, so give their folder")
         threshold = self.recognizer.bundle.liveness.threshold
         listing = [
             (file, labels) for file, labels in list_liveness(path, "test") if labels.identity in only or not only
@@ -54,6 +56,8 @@ class Suite:
 
     def add_detection(self, path: Path) -> None:
         scenes = read_scenes(path)
+        if any(scene.kind in TRAINING_KINDS for scene in scenes):
+            raise InputError(f"{path} holds training pictures: evaluate on test.npz")
         self._add([], lambda: [evaluate_detection(scenes, self.recognizer)])
 
     def run(self) -> Iterator[Section]:

@@ -7,6 +7,7 @@ import timm
 import torch
 from huggingface_hub import hf_hub_download
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from facegate.bundle import MANIFEST, Bundle, first_problem
@@ -73,7 +74,7 @@ def _from_timm(name: str, folder: Path, size: int | None, depth: int | None) -> 
         raise InputError(f"{name} would take {size} px crops, and the limit is {_LARGEST_SIZE}: give --size")
     try:
         source: Any = timm.create_model(f"local-dir:{folder}", pretrained=True, img_size=size)
-    except (RuntimeError, TypeError, OSError, ValueError, AssertionError) as error:
+    except (RuntimeError, TypeError, OSError, ValueError, AssertionError, SafetensorError) as error:
         raise ModelError(f"timm cannot load {name} as a ViT: {one_line(error):.300}") from None
     if depth and depth > len(source.blocks):
         raise InputError(f"{name} has {len(source.blocks)} blocks, fewer than --depth {depth}")

@@ -18,8 +18,12 @@ from facegate_export.models.unified import Architecture, UnifiedViT
 
 
 def save_unified(model: UnifiedViT, path: Path) -> None:
-    """A checkpoint that carries its architecture."""
-    save_weights(model, path, {"architecture": model.architecture.model_dump_json()})
+    """A checkpoint that carries its architecture and its terms."""
+    save_weights(model, path, {"architecture": model.architecture.model_dump_json(), "terms": model.terms})
+
+
+def save_detector(model: FaceDetector, path: Path) -> None:
+    save_weights(model, path, {"terms": model.terms})
 
 
 def save_weights(model: nn.Module, path: Path, metadata: dict[str, str] | None = None) -> None:
@@ -41,13 +45,16 @@ def load_unified(bundle: Bundle, checkpoint: Path | None = None) -> UnifiedViT:
     except ValidationError as error:
         raise ModelError(f"{path}: {first_problem(error)}") from None
     _load(model, dequantize(state), path)
+    model.terms = metadata.get("terms", "") if checkpoint else bundle.manifest.licence
     return model
 
 
 def load_detector(bundle: Bundle, checkpoint: Path | None = None) -> FaceDetector:
     path = checkpoint or GraphFiles.of(bundle.folder, "detector").weights
     model = FaceDetector()
-    _load(model, _read(path)[0], path)
+    state, metadata = _read(path)
+    _load(model, state, path)
+    model.terms = metadata.get("terms", "") if checkpoint else bundle.manifest.licence
     return model
 
 

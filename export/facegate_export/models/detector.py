@@ -46,6 +46,8 @@ class FaceDetector(nn.Module):
     corners, then the landmarks. `facegate.vision.cells` turns those into faces.
     """
 
+    terms = ""  # of the bundle that its weights descend from
+
     def __init__(self) -> None:
         super().__init__()
         self.to8 = nn.Sequential(ConvBlock(3, 16, 2), _stage(16, 24, 2), _stage(24, 32, 3))

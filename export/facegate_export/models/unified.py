@@ -40,6 +40,7 @@ class UnifiedViT(nn.Module):
 
     mean: Tensor
     std: Tensor
+    terms = ""  # of the bundle that its weights descend from
 
     def __init__(self, architecture: Architecture, pretrained: bool = False) -> None:
         super().__init__()
@@ -58,6 +59,7 @@ class UnifiedViT(nn.Module):
         model = UnifiedViT(Architecture.model_validate(self.architecture.model_dump() | changes))
         backbone = {name: value for name, value in self.state_dict().items() if not name.startswith("branches.")}
         model.load_state_dict(backbone, strict=False)
+        model.terms = self.terms
         return model.eval()
 
     def _new_branch(self) -> nn.Module:

@@ -9,8 +9,8 @@ import torch
 
 from facegate.errors import InputError
 from facegate_export.data.cropping import LIVENESS_QUALITY, cut_crops
-from facegate_export.data.loading import load_all
-from facegate_export.data.packs import Crop, by_person, in_view
+from facegate_export.data.loading import from_source, load_all, load_liveness
+from facegate_export.data.packs import Crop, by_person, content_digest, describe, in_view
 from facegate_export.data.pairs import FOLDS, Pair, read_pairs
 from facegate_export.data.samples import Labels, Sample
 from facegate_export.evaluation.pairs import pictures_of
@@ -32,34 +32,47 @@ class StudyData:
     pairs: list[Pair]
     pair_pictures: list[Path]  # those with a face
     pair_portraits: Portraits
-    training: list[Crop]
+    training: list[list[Crop]]  # by source
     validation: Portraits
     test: Portraits
 
     @classmethod
     def load(
-        cls, faces: Sequence[Path], liveness: Sequence[Path], pairs_file: Path, limits: Limits, device: torch.device
+        cls,
+        faces: Sequence[Path],
+        liveness: Sequence[Path],
+        pairs_file: Path,
+        limits: Limits,
+        size: int,
+        device: torch.device,
     ) -> "StudyData":
         pairs = _thinned(read_pairs(pairs_file), limits.pairs)
-        training, validation, test = _split(in_view(load_all(liveness)))
-        people = sorted(by_person(load_all(faces)).values(), key=len, reverse=True)[: limits.people]
+        training, validation, test = _split(
+            [in_view(from_source(load_liveness(path, size), index)) for index, path in enumerate(liveness)]
+        )
+        people = sorted(by_person(load_all(faces, size)).values(), key=len, reverse=True)[: limits.people]
         pictures = pictures_of(pairs)
-        cut = cut_crops((Sample(picture, Labels()) for picture in pictures), (1.0,), LIVENESS_QUALITY)
+        cut = cut_crops((Sample(picture, Labels()) for picture in pictures), (1.0,), LIVENESS_QUALITY, size)
         found = {path: crops[0] for path, crops in zip(pictures, progress(cut, "Pairs"), strict=True) if crops}
         return cls(
             [crop for person in people for crop in person],
             pairs,
             list(found),
-            Portraits(list(found.values()), device),
+            Portraits(list(found.values()), size, device),
             training,
-            Portraits(validation, device),
-            Portraits(test, device),
+            Portraits(validation, size, device),
+            Portraits(test, size, device),
         )
+
+    @property
+    def digest(self) -> str:
+        parts = self.people, self.pair_portraits.crops, *self.training, self.validation.crops, self.test.crops
+        return content_digest(describe(crops).encode() for crops in parts)
 
     def __str__(self) -> str:
         return (
             f"{len(self.people):,} faces of {len(by_person(self.people)):,} people; {len(self.pairs):,} pairs; "
-            f"liveness on {len(self.training):,} training, {len(self.validation):,} validation "
+            f"liveness on {sum(map(len, self.training)):,} training, {len(self.validation):,} validation "
             f"and {len(self.test):,} test frames"
         )
 
@@ -71,13 +84,18 @@ def _thinned(pairs: list[Pair], most: int) -> list[Pair]:
     return [pairs[index] for index in folds[:, kept].ravel()]
 
 
-def _split(crops: list[Crop]) -> list[list[Crop]]:
+def _split(sources: list[list[Crop]]) -> tuple[list[list[Crop]], list[Crop], list[Crop]]:
     """Frames of nobody in particular can only be trained on."""
-    parts: dict[str, list[Crop]] = {name: [] for name in _SPLIT}
-    parts["training"] += [crop for crop in crops if not crop.labels.identity]
-    for index, frames in enumerate(by_person(crops).values()):
-        parts[_SPLIT[index % len(_SPLIT)]] += frames
-    for name, frames in parts.items():
-        if len({crop.live for crop in frames}) < 2:
-            raise InputError(f"--liveness has too few people: the {name} split lacks live frames or attacks")
-    return list(parts.values())
+    everything = [crop for source in sources for crop in source]
+    dealt = {person: _SPLIT[index % len(_SPLIT)] for index, person in enumerate(by_person(everything))}
+
+    def part(crops: list[Crop], name: str) -> list[Crop]:
+        return [crop for crop in crops if dealt.get(crop.labels.identity, "training") == name]
+
+    for name in dict.fromkeys(_SPLIT):
+        if len({crop.live for crop in part(everything, name)}) < 2:
+            raise InputError(
+                f"the {name} split of --liveness lacks live frames or attacks: it needs a folder for each of "
+                "several people, in live/ and in attack/"
+            )
+    return [part(source, "training") for source in sources], part(everything, "validation"), part(everything, "test")

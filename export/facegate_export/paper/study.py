@@ -76,7 +76,7 @@ class Result(Record):
 class Study:
     def __init__(self, data: StudyData, scale: Scale, out: Path, device: torch.device, seed: int) -> None:
         self.data, self.scale, self.out, self.device, self.seed = data, scale, out, device, seed
-        self.identity = IdentityLesson(data.people, scale.batch, device, seed)
+        self.identity = IdentityLesson(data.people, data.test.size, scale.batch, device, seed)
 
     def run(self, start: UnifiedViT, compared: UnifiedViT | None) -> dict[str, Result]:
         results = {name: self._result(name, start, tuning) for name, tuning in BASELINES.items()}
@@ -84,12 +84,12 @@ class Study:
 
     def _result(self, name: str, start: UnifiedViT, tuning: Tuning | None) -> Result:
         stem = self.out / "runs" / name.replace(",", "").replace(" ", "-")
-        recipe = f"{digest(start.vit)}; {self.data}; {self.scale}; seed {self.seed}"
+        recipe = f"{digest(start.vit)}; {self.data} ({self.data.digest}); {self.scale}; seed {self.seed}"
         if (stored := stem.with_suffix(".json")).exists():
             return _stored(stored, recipe)
         report(f"Variant: {name}")
         model = copy.deepcopy(start).to(self.device)
-        frames = LivenessData([self.data.training], 1.0, model.architecture.size, self.device, simulate=False)
+        frames = LivenessData(self.data.training, 1.0, model.architecture.size, self.device, simulate=False)
         task = self._tune(model, tuning, frames, stem.with_suffix(".safetensors")) if tuning else None
         if task and task.liveness:
             liveness = self._liveness(model, {CLASS_TOKEN: Head(task.liveness_head, 0)}, [])
@@ -127,7 +127,7 @@ class Study:
 
         splits = []
         for portraits in (self.data.validation, self.data.test):
-            columns = portraits.read(probabilities, model.architecture.size, "Liveness").numpy().T
+            columns = portraits.read(probabilities, "Liveness").numpy().T
             scores = dict(zip(heads, columns, strict=True))
             if blocks:
                 scores[MLP] = np.mean([scores[str(block)] for block in _BLOCKS], 0)
@@ -145,7 +145,7 @@ class Study:
         )
 
     def _pair_accuracy(self, model: UnifiedViT) -> float:
-        embeddings = functional.normalize(self.data.pair_portraits.read(model.embed, model.architecture.size, "Pairs"))
+        embeddings = functional.normalize(self.data.pair_portraits.read(model.embed, "Pairs"))
         scores = pair_scores(self.data.pairs, dict(zip(self.data.pair_pictures, embeddings.numpy(), strict=True)))
         return float(judge_pairs(scores, np.array([pair.same for pair in self.data.pairs]), FOLDS).mean())
 

@@ -1,16 +1,17 @@
 """Where training runs."""
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from facegate.errors import InputError
 
-# A task's work is cut into parts of this many faces on a CPU, where they fit the cache.
-CPU_PART = 16
+_PART_SIZES = {"cpu": 16, "cuda": 1024}  # faces; on a CPU, that many fit the cache
 
 Mapper = Callable[..., Iterator[Any]]
 
@@ -23,8 +24,9 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-def part_size(device: torch.device) -> int:
-    return CPU_PART if device.type == "cpu" else 1024
+def in_parts(batch: Tensor, device: torch.device) -> tuple[Tensor, ...]:
+    """Of nearly one size."""
+    return batch.tensor_split(math.ceil(len(batch) / _PART_SIZES[device.type]))
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

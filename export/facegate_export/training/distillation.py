@@ -20,7 +20,7 @@ from facegate_export.models.unified import UnifiedViT
 from facegate_export.training.augment import faces as augment
 from facegate_export.training.augment.fields import chance
 from facegate_export.training.augment.optics import cheap_camera
-from facegate_export.training.devices import part_size
+from facegate_export.training.devices import in_parts
 from facegate_export.training.loop import Task
 from facegate_export.training.muon import Muon
 from facegate_export.training.portraits import Portraits, shuffled
@@ -58,8 +58,8 @@ class Distillation(Task[Lesson]):
     ) -> None:
         super().__init__()
         self.model, self.teacher, self.settings, self.device, self.seed = model.eval(), teacher, settings, device, seed
-        self.faces = Portraits(faces, device)
-        self.recipe = f"distillation of {teacher.name} on {len(faces)} faces, {settings}, from {digest(model.vit)}"
+        self.faces = Portraits(faces, max(ARCFACE_SIZE, model.architecture.size), device, resident=True)
+        self.recipe = f"distillation of {teacher} on {self.faces}, {settings}, from {digest(model.vit)}"
         blocks = model.vit.blocks
         if settings.frozen_blocks >= len(blocks):
             raise InputError(f"cannot freeze {settings.frozen_blocks} of {len(blocks)} blocks")
@@ -90,13 +90,13 @@ class Distillation(Task[Lesson]):
         portraits = self.faces[shuffled(len(self.faces), step, batch, self.seed)]
         portraits = augment.replace_margins(portraits, portraits.roll(2, 0))
         seen_before = step * batch >= len(self.faces)
-        clean = augment.cut(augment.invent(portraits) if seen_before else portraits, ARCFACE_SIZE, jitter=0.5)
-        plain = clean if size == ARCFACE_SIZE else functional.interpolate(clean, size, mode="bilinear")
+        clean = augment.cut(augment.invent(portraits) if seen_before else portraits, self.faces.size, jitter=0.5)
+        plain = _resized(clean, size)
         degraded = cheap_camera(plain, max_blur=2.5)
         if seen_before:
             degraded = augment.run_off_frame(augment.occlude(degraded))
         shown = torch.lerp(plain, degraded, chance(plain, 0.8 if seen_before else 0.4))
-        return list(map(Lesson, clean.split(part_size(self.device)), shown.split(part_size(self.device))))
+        return list(map(Lesson, in_parts(_resized(clean, ARCFACE_SIZE), self.device), in_parts(shown, self.device)))
 
     def losses(self, part: Lesson) -> dict[str, Tensor]:
         targets, maps = self.teacher(part.for_teacher)
@@ -112,10 +112,14 @@ class Distillation(Task[Lesson]):
             wanted = functional.batch_norm(functional.adaptive_avg_pool2d(features, side), None, None, training=True)
             guess = functional.interpolate(head(tokens).mT.unflatten(2, grid), side, mode="bilinear")
             losses[f"block {block}"] = _HINT_WEIGHT * ((guess - wanted).square() * _importance(wanted)).mean()
-        return losses
+        return {name: loss * len(targets) / self.settings.batch for name, loss in losses.items()}
 
     def save(self, path: Path) -> None:
         save_unified(self.model, path)
+
+
+def _resized(crops: Tensor, size: int) -> Tensor:
+    return crops if crops.shape[-1] == size else functional.interpolate(crops, size, mode="bilinear", antialias=True)
 
 
 def _importance(features: Tensor) -> Tensor:

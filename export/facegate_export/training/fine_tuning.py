@@ -15,7 +15,7 @@ from facegate_export.models.branches import ClassTokenHead
 from facegate_export.models.checkpoints import digest, save_unified
 from facegate_export.models.unified import EMBEDDING_SIZE, UnifiedViT
 from facegate_export.training.augment.faces import cut
-from facegate_export.training.devices import part_size
+from facegate_export.training.devices import in_parts
 from facegate_export.training.liveness_data import LivenessData, liveness_loss
 from facegate_export.training.loop import Task
 from facegate_export.training.portraits import Portraits, shuffled
@@ -41,17 +41,17 @@ def arcface_loss(embeddings: Tensor, centres: Tensor, people: Tensor) -> Tensor:
 
 
 class IdentityLesson:
-    def __init__(self, crops: Sequence[Crop], batch: int, device: torch.device, seed: int) -> None:
+    def __init__(self, crops: Sequence[Crop], size: int, batch: int, device: torch.device, seed: int) -> None:
         people = list(by_person(crops).values())
         if len(people) < 2:
             raise InputError(f"ArcFace needs a folder per person, and at least two people; found {len(people)}")
-        self.portraits = Portraits([crop for faces in people for crop in faces], device)
+        self.portraits = Portraits([crop for faces in people for crop in faces], size, device, resident=True)
         self.owners = torch.tensor([person for person, faces in enumerate(people) for _ in faces], device=device)
         self.people, self.batch, self.seed = len(people), batch, seed
 
-    def draw(self, step: int, size: int) -> list[Part]:
-        indices = shuffled(len(self.portraits), step, self.batch, self.seed).split(part_size(self.portraits.device))
-        return [Part(cut(self.portraits[part], size, jitter=0.5), self.owners[part]) for part in indices]
+    def draw(self, step: int) -> list[Part]:
+        parts = in_parts(shuffled(len(self.portraits), step, self.batch, self.seed), self.portraits.device)
+        return [Part(cut(self.portraits[part], self.portraits.size, jitter=0.5), self.owners[part]) for part in parts]
 
 
 class FineTuning(Task[Part]):
@@ -69,8 +69,8 @@ class FineTuning(Task[Part]):
     ) -> None:
         super().__init__()
         self.model, self.device, self.identity, self.liveness = model.eval(), device, identity, liveness
-        taught = [f"ArcFace on {len(identity.portraits)} faces, batch {identity.batch}"] if identity else []
-        taught += [f"liveness on {len(liveness.portraits)} faces"] if liveness else []
+        taught = [f"ArcFace on {identity.portraits}, batch {identity.batch}"] if identity else []
+        taught += [f"liveness on {liveness.portraits}"] if liveness else []
         self.recipe = f"{' and '.join(taught)}, rate {backbone_rate}, from {digest(model.vit)}"
         generator = torch.Generator().manual_seed(0)
         people = identity.people if identity else 0
@@ -88,14 +88,16 @@ class FineTuning(Task[Part]):
             )
 
     def draw(self, step: int, progress: float) -> list[Part]:
-        parts = self.identity.draw(step, self.model.architecture.size) if self.identity else []
+        parts = self.identity.draw(step) if self.identity else []
         return [*parts, Part(*self.liveness.draw())] if self.liveness else parts
 
     def losses(self, part: Part) -> dict[str, Tensor]:
         class_tokens, _ = self.model.read(part.crops, [])
         if part.targets.is_floating_point():
             return {"liveness": liveness_loss(self.liveness_head(class_tokens), part.targets)}
-        return {"ArcFace": arcface_loss(self.model.project(class_tokens), self.centres, part.targets)}
+        assert self.identity is not None
+        loss = arcface_loss(self.model.project(class_tokens), self.centres, part.targets)
+        return {"ArcFace": loss * len(part.targets) / self.identity.batch}
 
     def save(self, path: Path) -> None:
         save_unified(self.model, path)

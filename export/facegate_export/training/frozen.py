@@ -28,7 +28,7 @@ def fit_heads(
     """The backbone reads each of `samples` augmented crops once, and the heads go over its tokens several times."""
     lots = samples // LOT
     task = _FrozenFit(heads, features, data, lots, seed)
-    task.recipe = f"{recipe}, {samples} crops from {len(data.portraits)}"
+    task.recipe = f"{recipe}, {samples} crops from {data.portraits}"
     train(task, Plan(out, steps=_EPOCHS * lots // _LOTS_PER_STEP, seed=seed))
 
 
@@ -58,7 +58,7 @@ class _FrozenFit(Task[tuple[int, Lot | None]]):
         stored, live = self._cache[lot]
         tokens = [values.float() for values in stored]
         losses = [liveness_loss(head(tokens[tap]), live) for head, tap in zip(self.heads, self.taps, strict=True)]
-        return {"liveness": torch.stack(losses).mean()}
+        return {"liveness": torch.stack(losses).mean() / _LOTS_PER_STEP}
 
     def save(self, path: Path) -> None:
         save_weights(self.heads, path)

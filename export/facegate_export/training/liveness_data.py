@@ -35,7 +35,7 @@ class LivenessData:
                 f"the {'face' if field == 1 else 'wide'} view needs both live faces and attacks to train on; "
                 f"the data has {live.sum()} and {(~live).sum()}"
             )
-        self.portraits, self.size, self.wide = Portraits(crops, device), size, field != 1
+        self.portraits, self.size, self.wide = Portraits(crops, size, device), size, field != 1
         self._real = LOT // 2 if not simulate else LOT // 8 if self.wide else LOT // 4
         chances = torch.cat([_chances(source) for source in sources], 1)
         self._attack, self._live = chances[0], chances[1]

@@ -4,7 +4,6 @@ import io
 import pickle
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +39,7 @@ class Task(nn.Module, ABC, Generic[Part]):
 
     @abstractmethod
     def losses(self, part: Part) -> dict[str, Tensor]:
-        """Named terms, which are added up."""
+        """Named terms, each weighted by the part's share of the batch. They are added up over all parts."""
 
     @abstractmethod
     def save(self, path: Path) -> None:
@@ -76,9 +75,8 @@ def train(task: Task[Part], plan: Plan) -> None:
     peaks = [group["lr"] for optimiser in task.optimisers for group in optimiser.param_groups]
     step, seconds = _resume(task, plan)
     started = time.monotonic() - seconds
-    logged = saved = seconds
+    logged, logged_step, saved = seconds, step, seconds
     totals: dict[str, Tensor] = {}
-    counts: Counter[str] = Counter()
     with side_by_side(task.device.type == "cpu" and task.splits_batches) as each:
         while (progress := plan.progress(step, seconds)) < 1:
             share = min(1, (step + 1) / _WARMUP_STEPS) * min(1, max(_FINAL_RATE, (1 - progress) / _DECAYING_SHARE))
@@ -88,15 +86,14 @@ def train(task: Task[Part], plan: Plan) -> None:
             torch.manual_seed(plan.seed * 1_000_003 + step)
             for losses in _step(task, task.draw(step, progress), each):
                 totals |= {name: totals.get(name, 0) + loss for name, loss in losses.items()}
-                counts.update(losses.keys())
             step, seconds = step + 1, time.monotonic() - started
             task.after_step(step)
             finished = plan.progress(step, seconds) >= 1
             if finished or seconds - logged > _SECONDS_BETWEEN_LINES:
-                means = ", ".join(f"{name} {total / counts[name]:.4f}" for name, total in totals.items())
+                means = ", ".join(f"{name} {total / (step - logged_step):.4f}" for name, total in totals.items())
                 done = min(1, plan.progress(step, seconds))
                 report(f"{done:4.0%} step {step}, {seconds / 60:.1f} min, rate {groups[0]['lr']:.1e}: {means}")
-                totals, counts, logged = {}, Counter(), seconds
+                totals, logged, logged_step = {}, seconds, step
             if finished or seconds - saved > _SECONDS_BETWEEN_SAVES:
                 _save(task, plan, step, seconds)
                 saved = seconds
@@ -108,7 +105,7 @@ def _step(task: Task[Part], parts: Sequence[Part], each: Mapper) -> list[dict[st
     def differentiate(part: Part) -> tuple[dict[str, Tensor], tuple[Tensor | None, ...]]:
         with mixed_precision(task.device):
             losses = task.losses(part)
-        total = torch.stack([loss.float() for loss in losses.values()]).sum() / len(parts)
+        total = torch.stack([loss.float() for loss in losses.values()]).sum()
         gradients = torch.autograd.grad(total, weights, allow_unused=True)
         return {name: loss.detach() for name, loss in losses.items()}, gradients
 
@@ -120,7 +117,7 @@ def _step(task: Task[Part], parts: Sequence[Part], each: Mapper) -> list[dict[st
             if gradient is not None:
                 weight.grad = gradient.clone() if weight.grad is None else weight.grad.add_(gradient)
     if not nn.utils.clip_grad_norm_(weights, task.max_gradient_norm).isfinite():
-        raise ModelError("training diverged; what was saved before is kept. Try a lower --learning-rate")
+        raise ModelError("training diverged; what was saved before is kept. Try a lower --learning-rate in a new run")
     list(each(lambda optimiser: optimiser.step(), task.optimisers))
     return seen
 
@@ -148,6 +145,8 @@ def _resume(task: Task[Part], plan: Plan) -> tuple[int, float]:
         state = torch.load(plan.state_file, map_location="cpu")
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
         raise InputError(f"{plan.state_file} is damaged: delete it to start again") from None
+    if not state["step"]:  # nothing was learned, so the settings are free to change
+        return 0, 0.0
     if state["recipe"] != _recipe(task, plan):
         raise InputError(f"{plan.state_file} is of another run ({state['recipe']}): choose another --out")
     task.load_state_dict(state["task"])

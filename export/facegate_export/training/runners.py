@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from facegate_export.training.portraits import to_rgb
+
 
 class TorchRunner:
     """For the unified graph. It embeds the face view, and calls nothing live."""
@@ -15,5 +17,5 @@ class TorchRunner:
 
     @torch.no_grad()
     def run(self, batch: np.ndarray) -> list[np.ndarray]:
-        faces = torch.from_numpy(batch[:, 0]).to(self._device).flip(3).permute(0, 3, 1, 2).contiguous() / 255
+        faces = to_rgb(torch.from_numpy(batch[:, 0]).to(self._device)) / 255
         return [self._embed(faces).cpu().numpy(), np.zeros(len(batch), np.float32)]

@@ -18,6 +18,7 @@ from torch.nn import functional
 from facegate.backends.cpu import session_options
 from facegate.errors import ModelError, one_line
 from facegate.vision.alignment import ARCFACE_SIZE
+from facegate_export.data.packs import content_digest
 from facegate_export.models.unified import EMBEDDING_SIZE
 
 Node = TypeVar("Node")
@@ -31,7 +32,6 @@ class Teacher:
         loaders = {".onnx": _load_onnx, ".pt2": _load_program}
         if path.suffix.lower() not in loaders:
             raise ModelError(f"{path}: a teacher is an .onnx file, or a .pt2 file from torch.export.save")
-        self.name = path.name
         try:
             self._network = loaders[path.suffix.lower()](path, device)
             embeddings, maps = self(torch.full((3, 3, ARCFACE_SIZE, ARCFACE_SIZE), 0.5, device=device))
@@ -42,11 +42,16 @@ class Teacher:
                 f"{path}: expected embeddings of up to {EMBEDDING_SIZE}, got {tuple(embeddings.shape[1:])}"
             )
         self.map_widths = [features.shape[1] for features in maps]
+        self._digest = content_digest([path.read_bytes()])
+
+    def __str__(self) -> str:
+        return f"teacher {self._digest}"
 
     @torch.no_grad()
     def __call__(self, crops: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Unit embeddings, padded with zeros to our length, and the feature maps. Crops are in [0, 1]."""
-        embeddings, *maps = (output.float() for output in self._network(2 * crops - 1))
+        with torch.autocast(crops.device.type, enabled=False):  # an exported program insists on its own types
+            embeddings, *maps = (output.float() for output in self._network((2 * crops - 1).contiguous()))
         missing = max(0, EMBEDDING_SIZE - embeddings.shape[1])
         return functional.pad(functional.normalize(embeddings), (0, missing)), maps
 
@@ -88,5 +93,4 @@ def _load_program(path: Path, device: torch.device) -> Network:
     output.args = ((output.all_input_nodes[0], *ends),)
     module.graph.set_codegen(torch.fx.graph.CodeGen())  # returns the outputs as they are, not as exported
     module.recompile()
-    module.to(memory_format=torch.channels_last)
-    return lambda crops: module.forward(crops.contiguous(memory_format=torch.channels_last))
+    return module.forward
