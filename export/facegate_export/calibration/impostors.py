@@ -87,7 +87,9 @@ def _thresholds(scores: Scores) -> tuple[np.ndarray, int]:
     observed = np.array([scores.threshold(rate) for rate in RATES])
     count = int((observed <= scores.measured_up_to).sum())
     if count < 3:
-        raise InputError("there are too few different people to measure false matches")
+        raise InputError(
+            "cannot measure false matches: there are too few people, or the model gives all nearly one embedding"
+        )
     fitted = slice(max(0, count - _FITTED_RATES), count)
     decades, stretched = -np.log10(RATES), np.arctanh(observed.clip(-0.9999, 0.9999))
     slope = np.polyfit(decades[fitted], stretched[fitted], 1)[0]

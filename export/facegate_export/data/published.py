@@ -1,5 +1,6 @@
 """The published data sets behind the bundled ViT. The model card gives their credits and terms."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,7 @@ from facegate_export.data.packs import write_pack
 from facegate_export.data.samples import ANY_ATTACK, LIVE, Labels, Sample
 
 _CELEBA_PEOPLE = Snapshot("aidanholc/AppliedMLFinalProject", "8b09542")
-_CELEBA_ATTRIBUTES = Snapshot("zgjsxx/face-property-detection-pytorch", "32e7d60")
+_CELEBA_ATTRIBUTES = Snapshot("Taeuk-Jang/AW-ERM", "783ff7b")
 _FIRST_CELEBA_TEST_PICTURE = 182_638
 _CELEBA = Snapshot("ShaharKSegal/CelebA_Samples", "2a68dac")
 _SPOOFS = "JonathanSuryaS/Anti-Spoofing-"
@@ -78,17 +79,13 @@ def _more_celeba_training(clones: Path, path: re.Match[str]) -> Labels | None:
 
 
 def _celeba_groups(clones: Path) -> str:
-    """By the attributes that CelebA's labellers gave to most of each person's pictures."""
-    _, header, *rows = map(str.split, _CELEBA_ATTRIBUTES.text(clones, "list_attr_celeba.txt").splitlines())
-    votes: Counter[tuple[str, str]] = Counter()
-    for picture, *marks in rows:
-        for attribute in ("Male", "Young"):
-            votes[_celeba_people(clones)[int(picture[:6])], attribute] += int(marks[header.index(attribute)])
-    return "person,sex,age\n" + "".join(
-        f"{person},{'male' if votes[person, 'Male'] > 0 else 'female'},"
-        f"{'young' if votes[person, 'Young'] > 0 else 'older'}\n"
-        for person in sorted(_celeba_test_people(clones))
-    )
+    """By the attribute Male, as CelebA's labellers gave it to most of a person's pictures. This copy has a quarter."""
+    votes: Counter[str] = Counter()
+    for name in ("test", "val"):
+        for row in csv.DictReader(_CELEBA_ATTRIBUTES.text(clones, f"data/celeba/{name}.csv").splitlines()):
+            votes[_celeba_people(clones)[int(Path(row["Path"]).stem)]] += 1 if row["Male"] == "1" else -1
+    known = [person for person in sorted(_celeba_test_people(clones)) if votes[person]]
+    return "person,sex\n" + "".join(f"{person},{'male' if votes[person] > 0 else 'female'}\n" for person in known)
 
 
 def _celeba_spoof(held_out: bool, clones: Path, path: re.Match[str]) -> Labels | None:
@@ -142,7 +139,9 @@ PACKS = {
     "liveness/faces94": _whole(
         Snapshot("jcallahan4/facial_recognition", "ef72368"), r"faces94/\w+/([^/]+)/.*jpg$", _person, 7
     ),
-    "liveness/fairface": _whole(Snapshot("daryataratynova/fairface_deepface", "b56aa8fa"), r"margin125.*jpg$", every=2),
+    "liveness/fairface": _whole(
+        Snapshot("daryataratynova/fairface_deepface", "b56aa8fa"), r"margin125.*jpg$", every=2, fields=(WIDE_FIELD,)
+    ),
     "held_out/celeba_spoof": Published(*_CELEBA_SPOOF, partial(_celeba_spoof, True), as_pictures=True),
     "held_out/identities": Published(Snapshot("Trung-Jeager-2019/validation", "62fff51"), r"(\d+)\.jpg$", _celeba),
 }

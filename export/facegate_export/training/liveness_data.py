@@ -15,7 +15,7 @@ from facegate_export.training.augment.optics import cheap_camera
 from facegate_export.training.portraits import Portraits
 
 LOT = 16  # crops, half of them live
-_FEWEST_PEOPLE, _MOST_PEOPLE = 16, 400  # a source counts by the root of its people, within these
+_FEWEST_PEOPLE, _MOST_PEOPLE = 36, 400  # a source counts by the root of its people, within these
 _SMALL_SOURCE = 200  # live crops
 
 Lot = tuple[Tensor, Tensor]  # crops, and 1 for each live one
