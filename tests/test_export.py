@@ -19,8 +19,10 @@ from facegate_export.graphs.checks import check_bundle  # noqa: E402
 from facegate_export.graphs.export import export_bundle  # noqa: E402
 from facegate_export.graphs.writer import fingerprint  # noqa: E402
 from facegate_export.models.checkpoints import load_detector, load_unified, save_unified  # noqa: E402
-from facegate_export.models.quantization import quantize  # noqa: E402
+from facegate_export.models.quantization import dequantize, quantize, rounded_for  # noqa: E402
 from facegate_export.models.unified import Architecture, UnifiedViT  # noqa: E402
+from facegate_export.training.augment.faces import cut  # noqa: E402
+from facegate_export.training.portraits import to_rgb  # noqa: E402
 
 TINY = {"backbone": "test_vit", "size": 64, "backbone_options": {"depth": 3}, "blocks": (1, 2)}
 
@@ -68,6 +70,17 @@ def test_the_fingerprint_follows_the_backbone_and_not_the_branches(bundle):
         changed.data += 1
         seen.append(fingerprint(quantize(model), model.architecture) == bundle.manifest.fingerprint)
     assert seen == [True, False]
+
+
+def test_rounding_for_faces_is_stored_exactly_and_beats_plain_rounding(portraits):
+    torch.manual_seed(0)
+    model, plain = (UnifiedViT(Architecture(**TINY)).eval() for _ in range(2))
+    plain.load_state_dict(dequantize(quantize(model)))
+    shown, unseen = (cut(to_rgb(torch.from_numpy(np.stack(portraits * 8))) / 255, 64, jitter=1) for _ in range(2))
+    rounded = rounded_for(model, shown)
+    torch.testing.assert_close(dequantize(quantize(rounded)), dict(rounded.state_dict()), atol=0, rtol=0)
+    fitted, nearest = ((other.embed(unseen) - model.embed(unseen)).norm() for other in (rounded, plain))
+    assert fitted < 0.8 * nearest
 
 
 def test_another_vit_with_the_papers_topology_exports_runs_and_builds(bundle, photos, tmp_path):

@@ -4,12 +4,15 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from facegate.bundle import Bundle
 from facegate.errors import InputError, ModelError, one_line
 from facegate.identity.recognizer import Recognizer
 from facegate.manifest import Geometry
+from facegate.vision.alignment import align_portrait
 from facegate_export.calibration.liveness import require_frames
 from facegate_export.calibration.matching import require_enough
 from facegate_export.calibration.thresholds import Validation, set_thresholds
@@ -19,10 +22,12 @@ from facegate_export.evaluation.embedders import Embedder
 from facegate_export.evaluation.identities import one_to_one, read_people
 from facegate_export.graphs.export import export_bundle, move_into_place, require_new_folder
 from facegate_export.models.checkpoints import digest, load_detector
+from facegate_export.models.quantization import rounded_for
 from facegate_export.models.unified import UnifiedViT
 from facegate_export.progress import report
 from facegate_export.training.frozen import Head, fit_heads
 from facegate_export.training.liveness_data import LivenessData
+from facegate_export.training.portraits import to_rgb
 from facegate_export.training.runners import TorchRunner
 
 _TRIAL_PEOPLE, _TRIAL_FALSE_ACCEPT_RATE = 100, 1e-3
@@ -82,7 +87,8 @@ class Refit:
         report("Exporting")
         photos = pictures([*self.validation.live, *self.validation.attack])
         terms = " ".join(dict.fromkeys(filter(None, (licence or _OWN_TERMS, model.terms, self.detector.terms))))
-        for agreement in export_bundle(folder, model.cpu().eval(), self.detector, photos, terms):
+        rounded = rounded_for(model.cpu().eval(), self._faces(model.architecture.geometry))
+        for agreement in export_bundle(folder, model, self.detector, photos, terms, rounded=rounded):
             report(str(agreement))
         set_thresholds(Recognizer(folder, self.backend), self.validation)
         try:
@@ -91,3 +97,10 @@ class Refit:
         except OSError as error:
             raise InputError(f"{self.out}: {one_line(error)}") from None
         return Bundle.open(self.out)
+
+    def _faces(self, geometry: Geometry) -> Tensor:
+        """One of each of the first validation people."""
+        portraits = (
+            face for name in self.identities.validation[:_TRIAL_PEOPLE] for face in self.identities.portraits(name)[:1]
+        )
+        return to_rgb(torch.from_numpy(np.stack([align_portrait(face, geometry)[0] for face in portraits]))) / 255

@@ -13,7 +13,7 @@ from facegate.vision.alignment import ARCFACE_SIZE, portrait
 from facegate_export.data import layouts
 from facegate_export.data.cropping import FACE_QUALITY, LIVENESS_QUALITY, WIDE_FIELD, cut_crops, subject
 from facegate_export.data.files import FRAMES_PER_VIDEO, is_video, media_files, stills, subfolders
-from facegate_export.data.packs import Crop, by_person, in_view, read_pack
+from facegate_export.data.packs import Crop, by_person, read_pack
 from facegate_export.data.samples import Sample
 from facegate_export.progress import progress, report
 
@@ -36,7 +36,7 @@ def load_liveness(path: Path, size: int = ARCFACE_SIZE) -> list[Crop]:
         crops = crop_all(samples, str(path), (1.0, WIDE_FIELD), LIVENESS_QUALITY, size)
     else:
         crops = read_pack(path)
-    live = [crop.live for crop in in_view(crops)]
+    live = [crop.live for crop in crops if crop.field == crops[0].field]
     report(f"{path}: {sum(live):,} live faces and {live.count(False):,} attacks")
     return crops
 

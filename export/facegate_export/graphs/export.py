@@ -22,15 +22,19 @@ def export_bundle(
     photos: Iterable[np.ndarray],
     licence: str,
     parent: Manifest | None = None,
+    rounded: UnifiedViT | None = None,
 ) -> list[Agreement]:
-    """Write a checked bundle to the new folder `out`. It keeps those of `parent`'s thresholds that still hold."""
+    """Write a checked bundle to the new folder `out`. It keeps those of `parent`'s thresholds that still hold.
+
+    `rounded` is stored in place of `unified`, and checked against it.
+    """
     require_new_folder(out)
     try:
         out.absolute().parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=out.absolute().parent, prefix=".export-") as scratch:
             folder = Path(scratch, "bundle")
             folder.mkdir()
-            bundle = write_bundle(folder, unified, detector, licence)
+            bundle = write_bundle(folder, rounded or unified, detector, licence)
             agreements = check_bundle(bundle, unified, detector, photos)
             if parent is not None:
                 write_manifest(folder, _inherit_thresholds(bundle.manifest, parent))

@@ -1,5 +1,7 @@
 """How a bundle stores the backbone's matrices: int8, with one scale per output channel."""
 
+import copy
+
 import torch
 from timm.layers.layer_scale import LayerScale
 from torch import Tensor, nn
@@ -9,6 +11,7 @@ from facegate_export.models.unified import UnifiedViT
 CODES, SCALES = ".codes", ".scales"
 # Codes are unsigned: on x86 without VNNI, ONNX Runtime's signed kernel saturates, which ruins some ViTs.
 ZERO_CODE = 128
+_DAMPING = 0.02  # of the inputs' mean energy, for faces unlike those that were shown
 
 
 def quantized_layers(model: UnifiedViT) -> dict[str, nn.Linear]:
@@ -35,11 +38,50 @@ def quantize(model: UnifiedViT) -> dict[str, Tensor]:
     state = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     for name in quantized_layers(model):
         matrix = state.pop(f"{name}.weight").T
-        # Scales with few digits make code times scale exact, so a second export repeats the first.
-        scales = (matrix.abs().amax(0) / 127).clamp(min=1e-20).bfloat16().float()
+        scales = _scales(matrix)
         state[name + CODES] = ((matrix / scales).round().clamp(-127, 127) + ZERO_CODE).byte().contiguous()
         state[name + SCALES] = scales
     return state
+
+
+@torch.no_grad()
+def rounded_for(model: UnifiedViT, faces: Tensor) -> UnifiedViT:
+    """A copy that `quantize` stores exactly, rounded so that each layer's output on such faces changes least."""
+    rounded = copy.deepcopy(model).eval()
+    fold_layer_scales(rounded)
+    moments = {layer: torch.zeros(layer.in_features, layer.in_features) for layer in quantized_layers(rounded).values()}
+
+    def watch(layer: nn.Linear, inputs: tuple[Tensor]) -> None:
+        tokens = inputs[0].flatten(0, -2)
+        moments[layer].addmm_(tokens.T, tokens)
+
+    hooks = [layer.register_forward_pre_hook(watch) for layer in moments]
+    for part in faces.split(16):
+        rounded.embed(part)
+    for hook, (layer, moment) in zip(hooks, moments.items(), strict=True):
+        hook.remove()
+        layer.weight.copy_(_round_with_feedback(layer.weight.T, moment).T)
+    return rounded
+
+
+def _round_with_feedback(matrix: Tensor, moment: Tensor) -> Tensor:
+    """As in GPTQ (Frantar et al., 2023): the inputs that are still to be rounded make up for each one's error."""
+    matrix, scales = matrix.clone(memory_format=torch.contiguous_format), _scales(matrix)
+    # Each output's largest weight keeps the largest code, so that its scale stays the same.
+    peaks = matrix.abs().argmax(0)
+    peak_codes = 127 * matrix.gather(0, peaks[None])[0].sign()
+    damped = moment.double() + (_DAMPING * moment.diagonal().mean() + 1e-12) * torch.eye(len(moment))
+    feedback = torch.linalg.cholesky(torch.linalg.inv(damped), upper=True).float()
+    for index, row in enumerate(matrix):
+        kept = torch.where(peaks == index, peak_codes, (row / scales).round().clamp(-127, 127)) * scales
+        matrix[index + 1 :].addr_(feedback[index, index + 1 :], (kept - row) / feedback[index, index])
+        row.copy_(kept)
+    return matrix
+
+
+def _scales(matrix: Tensor) -> Tensor:
+    """Few digits make code times scale exact, so that a second export repeats the first."""
+    return (matrix.abs().amax(0) / 127).clamp(min=1e-20).bfloat16().float()
 
 
 def dequantize(state: dict[str, Tensor]) -> dict[str, Tensor]:
