@@ -10,6 +10,7 @@ import pytest
 
 import facegate
 from facegate import Gallery, GalleryError, InputError
+from facegate.bundle import EARLIER_DEFAULTS
 from facegate.identity.store import Store, StoredFace
 
 RATE = 1e-4
@@ -137,6 +138,18 @@ def test_another_model_is_refused_until_everyone_is_reembedded(gallery, bundle_c
         assert (moved.people(), who(moved, member)) == (people, "Eileen")
     with pytest.raises(GalleryError, match="another model"):
         who(gallery, member)
+
+
+@pytest.mark.parametrize("earlier", EARLIER_DEFAULTS)
+def test_a_gallery_of_an_earlier_release_moves_to_the_bundled_model_alone(gallery, bundle_copy, member, earlier):
+    people = gallery.people()
+    with closing(Store(gallery.path)) as store, store.transaction(write=True):
+        store.put("Eileen", bytes(2048), [StoredFace(face.crop, bytes(2048)) for face in store.faces(people[0])])
+        store.set_fingerprint(earlier)
+    with pytest.raises(GalleryError, match="facegate reembed"):
+        Gallery(gallery.path, facegate.Recognizer(bundle_copy, "cpu"))
+    with Gallery(gallery.path, gallery.recognizer) as moved:
+        assert (moved.people(), who(moved, member)) == (people, "Eileen")
 
 
 def test_a_stored_gallery_of_format_1_opens_whole(recognizer, tmp_path):

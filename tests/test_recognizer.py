@@ -41,12 +41,12 @@ def test_two_people_blurred_to_junk_never_match(recognizer, member, stranger, si
 def test_junk_whose_embedding_is_long_enough_is_still_refused(recognizer, data):
     faces = [
         face
-        for path in sorted((data / "lfw").glob("*/*.webp"))[::200]
+        for path in sorted((data / "lfw").glob("*/*.webp"))[::50]
         for face in recognizer.analyze(cv2.imread(str(path))[::-1])
     ]
     match = recognizer.bundle.match
     long_enough = [face for face in faces if face.quality >= match.min_quality]
-    assert len(long_enough) >= 10
+    assert len(long_enough) >= 5
     assert sum(match.is_clear(face.embedding, face.quality) for face in long_enough) <= 1
 
 

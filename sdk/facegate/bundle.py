@@ -14,6 +14,7 @@ from facegate.manifest import LivenessCalibration, Manifest, MatchCalibration
 DEFAULT_BUNDLE = Path(__file__).parent / "default_model"
 MANIFEST = "manifest.json"
 GRAPH_NAMES = ("detector", "unified")
+EARLIER_DEFAULTS = ("26763f0fbea5a7c91b4f6860b655975c",)  # the fingerprints of models that earlier releases bundled
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class Bundle:
             if manifest.sha256.get(name) != digest:
                 raise ModelError(f"{folder / name} is damaged: its hash is not the one in {MANIFEST}")
         return cls(folder, manifest)
+
+    def succeeds(self, fingerprint: str) -> bool:
+        """Whether an upgrade of the package put this model in that one's place."""
+        return self.folder == DEFAULT_BUNDLE and fingerprint in EARLIER_DEFAULTS
 
     @property
     def match(self) -> MatchCalibration:

@@ -67,18 +67,22 @@ def shots_from_frames(recognizer: Recognizer, frames: Iterable[Frame]) -> list[S
         raise InputError(f"{source}: several faces were in {crowded} of {seen} frames; enrolment needs exactly one")
     if len(shots) < _MIN_FRAMES:
         raise InputError(f"{source}: a clear face was in {len(shots)} of {seen} frames; enrolment needs {_MIN_FRAMES}")
-    require_one_person(recognizer, shots)
+    # Frames of one recording are far more alike than photos are, and so are two people before one camera.
+    require_one_person(recognizer, shots, least_link=match.visit_threshold(1, match.false_match_rate))
     if (liveness := np.mean([shot.reading.liveness for shot in shots])) < live:
         raise InputError(f"{source}: this looks like a photo or a screen (liveness {liveness:.2f}, limit {live:.2f})")
     stretches = np.array_split(np.arange(len(shots)), min(_KEPT_FRAMES, len(shots)))
     return [max((shots[index] for index in stretch), key=lambda shot: shot.reading.quality) for stretch in stretches]
 
 
-def require_one_person(recognizer: Recognizer, shots: Sequence[Shot], known: Sequence[Reading] = ()) -> None:
+def require_one_person(
+    recognizer: Recognizer, shots: Sequence[Shot], known: Sequence[Reading] = (), least_link: float = 0.0
+) -> None:
     """Two people under one name could both open the door. Every face must link, through others, to the first."""
     embeddings = np.stack([reading.embedding for reading in (*known, *(shot.reading for shot in shots))])
     chances = max(1, len(embeddings) ** 2 // 4)  # the most pairs that could link two people
-    alike = embeddings @ embeddings.T >= recognizer.bundle.match.photos.threshold(_WRONG_LINK_RATE / chances)
+    link = max(least_link, recognizer.bundle.match.photos.threshold(_WRONG_LINK_RATE / chances))
+    alike = embeddings @ embeddings.T >= link
     linked = np.arange(len(embeddings)) < max(len(known), 1)
     while (reached := linked | alike[linked].any(0)).sum() > linked.sum():
         linked = reached

@@ -33,7 +33,8 @@ class Gallery:
     """People in an encrypted SQLite file, which is created if it does not exist. Threads may share one.
 
     `path` None is the user's default gallery. The key is at `key_file`, by default the path plus ".key".
-    A gallery belongs to one model's fingerprint; `reembed` moves it to this recognizer's.
+    A gallery belongs to one model's fingerprint; `reembed` moves it to this recognizer's. One of an earlier
+    release's bundled model moves to today's by itself.
     """
 
     def __init__(
@@ -50,6 +51,8 @@ class Gallery:
         self._names: list[str] = []
         self._templates = np.empty((0, 0), _FLOAT)
         try:
+            with self._store.transaction():
+                reembed = reembed or recognizer.bundle.succeeds(self._store.fingerprint())
             with self._store.transaction(write=reembed):
                 if reembed:
                     self._reembed()
