@@ -99,5 +99,7 @@ def _embedding_head(head: nn.Module, width: int) -> dict[str, Tensor]:
     """A head with 512 outputs is the embedding. Any other is a classifier, and a rotation takes its place."""
     if isinstance(head, nn.Linear) and head.out_features == EMBEDDING_SIZE:
         return {"head.bias": torch.zeros(EMBEDDING_SIZE)} | head.state_dict(prefix="head.")
-    rotation = nn.init.orthogonal_(torch.empty(EMBEDDING_SIZE, width))
-    return {"head.weight": rotation * _HEAD_DEVIATION / rotation.std(), "head.bias": torch.zeros(EMBEDDING_SIZE)}
+    # A cosine transform. A random rotation's last bits depend on the thread count, so a run would not resume.
+    rows, columns = (torch.arange(length, dtype=torch.float64) + 0.5 for length in (EMBEDDING_SIZE, width))
+    rotation = (torch.pi / max(EMBEDDING_SIZE, width) * rows.outer(columns)).cos().float()
+    return {"head.weight": rotation * _HEAD_DEVIATION * 2**0.5, "head.bias": torch.zeros(EMBEDDING_SIZE)}
