@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from facegate.errors import InputError, one_line
+from facegate.files import write_atomically
 from facegate.images import ImageLike, image_files, read_image
 from facegate.sources.capture import VIDEO_SUFFIXES, open_source
 from facegate_export.progress import report
@@ -21,6 +22,13 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {one_line(error)}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        raise InputError(f"{path}: {one_line(error)}") from None
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -22,10 +22,10 @@ MAX_PEOPLE, MAX_FACES_EACH = 4000, 40
 
 def load_crops(path: Path, size: int = ARCFACE_SIZE) -> list[Crop]:
     """A folder's faces are cut for a model of this input `size`, and in both views if it holds liveness data."""
-    if path.is_dir() and layouts.is_liveness_layout(path):
-        return load_liveness(path, size)
     if not path.is_dir():
         return read_pack(path)
+    if layouts.is_liveness_layout(path):
+        return load_liveness(path, size)
     samples = layouts.samples(layouts.list_people(path), skip_unreadable=True)
     return crop_all(samples, str(path), (1.0,), FACE_QUALITY, size)
 

@@ -16,8 +16,8 @@ import numpy as np
 from PIL import Image
 
 from facegate.errors import InputError, one_line
-from facegate.files import write_atomically
 from facegate.images import read_image
+from facegate_export.data.files import write_file
 from facegate_export.data.samples import LIVE, Labels
 
 
@@ -46,10 +46,7 @@ def write_arrays(path: Path, blobs: Sequence[bytes], **columns: np.ndarray) -> N
     file = io.BytesIO()
     data, ends = np.frombuffer(b"".join(blobs), np.uint8), np.cumsum([len(blob) for blob in blobs])
     np.savez_compressed(file, data=data, ends=ends, **columns)  # type: ignore[arg-type]
-    try:
-        write_atomically(path, file.getvalue())
-    except OSError as error:
-        raise InputError(f"{path}: {one_line(error)}") from None
+    write_file(path, file.getvalue())
 
 
 def read_arrays(path: Path) -> tuple[list[bytes], dict[str, np.ndarray]]:

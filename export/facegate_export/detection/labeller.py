@@ -11,7 +11,7 @@ from facegate.errors import ModelError, one_line
 from facegate.vision import boxes, cells
 from facegate.vision.alignment import warp
 from facegate.vision.cells import BOX, LANDMARKS, SCORE
-from facegate_export.detection.scenes import DETECTION_COLUMNS, TRUST, VALID, mirrored, moved, placing, regions
+from facegate_export.detection.scenes import DETECTION_COLUMNS, TRUST, VALID, mirrored, moved, padded, placing, regions
 
 _TILTS = (4, -4, -2, 2)
 
@@ -25,8 +25,7 @@ class Labeller:
             raise ModelError(f"{path}: not YuNet with a dynamic input: {one_line(error)}") from None
 
     def detect(self, pixels: np.ndarray, min_score: float) -> np.ndarray:
-        padded = np.pad(pixels, ((0, -pixels.shape[0] % 32), (0, -pixels.shape[1] % 32), (0, 0)))
-        return cells.suppress(self._candidates(padded, 0.05), min_score)
+        return cells.suppress(self._candidates(padded(pixels), 0.05), min_score)
 
     def label(self, pixels: np.ndarray, box: np.ndarray, own_box: bool = False) -> tuple[np.ndarray, float]:
         """The face in `box`, and YuNet's mean score. With `own_box`, its idea of the box replaces the given one."""

@@ -35,6 +35,11 @@ class Scene:
         return read_image(self.encoded, "a picture in a pack")
 
 
+def padded(pixels: np.ndarray) -> np.ndarray:
+    """Black on the right and below, up to the multiples of 32 that a detector takes."""
+    return np.pad(pixels, ((0, -pixels.shape[0] % 32), (0, -pixels.shape[1] % 32), (0, 0)))
+
+
 def regions(boxes: np.ndarray) -> np.ndarray:
     """Faces with nothing but a box, which are ignored until they are marked valid."""
     faces = np.zeros((len(boxes), FACE_COLUMNS), np.float32)

@@ -17,7 +17,7 @@ from facegate.vision import boxes, cells
 from facegate.vision.cells import BOX
 from facegate_export.data.packs import content_digest
 from facegate_export.detection.losses import Targets, assign, detection_losses
-from facegate_export.detection.scenes import PORTRAIT, Scene
+from facegate_export.detection.scenes import PORTRAIT, Scene, padded
 from facegate_export.detection.views import Views
 from facegate_export.models.checkpoints import digest, save_detector
 from facegate_export.models.detector import FaceDetector
@@ -116,10 +116,9 @@ class DetectorTraining(Task[tuple[Tensor, Targets]]):
         network, mistakes = self.average.folded(), []
         for index in shown(chosen, "Mining false detections", len(chosen)):
             scene = self.views.scenes[index]
-            pixels = scene.pixels
-            padded = np.pad(pixels, ((0, -pixels.shape[0] % 32), (0, -pixels.shape[1] % 32), (0, 0)))
-            logits, offsets = network(to_rgb(torch.from_numpy(padded[None]).to(self.device)).float())
-            rows = cells.candidates(logits[0].sigmoid().cpu().numpy(), offsets[0].cpu().numpy(), *padded.shape[:2])
+            pixels = padded(scene.pixels)
+            logits, offsets = network(to_rgb(torch.from_numpy(pixels[None]).to(self.device)).float())
+            rows = cells.candidates(logits[0].sigmoid().cpu().numpy(), offsets[0].cpu().numpy(), *pixels.shape[:2])
             for row in cells.suppress(rows, 0.3):
                 if boxes.iou(row[BOX], scene.faces[:, BOX]).max(initial=0) < 0.05:
                     mistakes.append((index, *row[BOX]))

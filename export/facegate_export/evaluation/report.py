@@ -15,8 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from facegate.errors import InputError, one_line
-from facegate.files import write_atomically
 from facegate.metrics import share_interval
+from facegate_export.data.files import write_file
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -114,10 +114,7 @@ def write_report(folder: Path, sections: Sequence[Section], **about: str) -> Non
 
 
 def write_json(path: Path, content: object) -> None:
-    try:
-        write_atomically(path, json.dumps(content, indent=2, allow_nan=False).encode())
-    except OSError as error:
-        raise InputError(f"{path}: {one_line(error)}") from None
+    write_file(path, json.dumps(content, indent=2, allow_nan=False).encode())
 
 
 @contextmanager

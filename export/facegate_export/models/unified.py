@@ -70,7 +70,7 @@ class UnifiedViT(nn.Module):
     def forward(self, views: Tensor) -> tuple[Tensor, Tensor]:
         """N x views x 3 x H x W to the embeddings and the probabilities of being live."""
         class_tokens, patches = self.read(views[:, 0], self.architecture.blocks)
-        logits = [self.branch_logits(patches, "face")]
+        logits = [self._branch_logits(patches, "face")]
         if self.architecture.wide_field is not None:
             logits.append(self.liveness_logits(views[:, 1], "wide"))
         return self.project(class_tokens), torch.cat(logits, 1).float().sigmoid().mean(1)
@@ -92,9 +92,9 @@ class UnifiedViT(nn.Module):
 
     def liveness_logits(self, images: Tensor, view: str = "face") -> Tensor:
         """N x blocks."""
-        return self.branch_logits(self.patches(images, self.architecture.blocks), view)
+        return self._branch_logits(self.patches(images, self.architecture.blocks), view)
 
-    def branch_logits(self, patches: Sequence[Tensor], view: str) -> Tensor:
+    def _branch_logits(self, patches: Sequence[Tensor], view: str) -> Tensor:
         branches = self.branches[view].children()
         return torch.stack([branch(tokens) for branch, tokens in zip(branches, patches, strict=True)], 1)
 

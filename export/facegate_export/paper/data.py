@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ class StudyData:
             Portraits(test, size, device),
         )
 
-    @property
+    @cached_property
     def digest(self) -> str:
         parts = self.people, self.pair_portraits.crops, *self.training, self.validation.crops, self.test.crops
         return content_digest(describe(crops).encode() for crops in parts)
